@@ -1,0 +1,10 @@
+/* stubs.c: every call of HIP and CUDA that recorder.c does not define does nothing, and succeeds. */
+#include "runtime/cuda_api.h"
+#include "runtime/hip_api.h"
+
+static unsigned succeed(void) { return 0; }
+
+#define CUDA_STUB(name, parameters) unsigned name(void) __attribute__((weak, alias("succeed")));
+#define HIP_STUB(result, name, parameters) CUDA_STUB(name, parameters)
+WF_CUDA_CALLS(CUDA_STUB)
+WF_HIP_CALLS(HIP_STUB)
