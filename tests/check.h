@@ -45,13 +45,4 @@ static inline bool check_contains(const char *file, int line, const char *text, 
 /* The value for main to return. */
 static inline int check_status(void) { return check_failures != 0; }
 
-/* Ends the test as skipped if the outside data is absent. In CI that is a failure. */
-static inline void need_shared_data(void)
-{
-    if (access(WF_SHARED_DIR, R_OK) == 0)
-        return;
-    fprintf(stderr, "skipped: no data at %s\n", WF_SHARED_DIR);
-    exit(getenv("CI") ? 1 : 77);
-}
-
 #endif

@@ -1,9 +1,9 @@
 # The arithmetic of generated code, and the libraries that generate it. WAVEFUSE_TEST_DEVICE in the environment
 # runs the first four on a GPU.
 foreach(name exact casts functions traps libraries device_code)
-  wf_test(backend_${name} ${name}.c harness.c)
+  wf_test(emit_${name} ${name}.c harness.c)
 endforeach()
-wf_embed_bitcode(test_backend_device_code entries_bitcode entries.device.c)
+wf_embed_bitcode(test_emit_device_code entries_bitcode entries.device.c)
 
 find_path(WF_COMGR_HEADER_DIR amd_comgr.h HINTS ENV ROCM_PATH PATHS /opt/rocm
           PATH_SUFFIXES amd_comgr include/amd_comgr REQUIRED)
@@ -16,13 +16,13 @@ set_target_properties(amd_comgr_faulty PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PRO
 target_include_directories(amd_comgr_faulty PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(amd_comgr_faulty PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(amd_comgr_faulty PRIVATE REAL_COMGR="${WF_COMGR_LIBRARY}")
-target_compile_definitions(test_backend_libraries PRIVATE REAL_COMGR="${WF_COMGR_LIBRARY}"
+target_compile_definitions(test_emit_libraries PRIVATE REAL_COMGR="${WF_COMGR_LIBRARY}"
                            FAULTY_COMGR="$<TARGET_FILE:amd_comgr_faulty>")
-add_dependencies(test_backend_libraries amd_comgr_faulty comgr_declarations)
+add_dependencies(test_emit_libraries amd_comgr_faulty comgr_declarations)
 
 # A second comgr, such as the one of an active conda environment, gets the same tests.
 find_library(WAVEFUSE_OTHER_COMGR amd_comgr PATHS $ENV{CONDA_PREFIX}/lib NO_DEFAULT_PATH)
 if(WAVEFUSE_OTHER_COMGR)
-  add_test(NAME backend_other_comgr COMMAND test_backend_libraries)
-  set_tests_properties(backend_other_comgr PROPERTIES ENVIRONMENT WAVEFUSE_COMGR_LIBRARY=${WAVEFUSE_OTHER_COMGR})
+  add_test(NAME emit_other_comgr COMMAND test_emit_libraries)
+  set_tests_properties(emit_other_comgr PROPERTIES ENVIRONMENT WAVEFUSE_COMGR_LIBRARY=${WAVEFUSE_OTHER_COMGR})
 endif()

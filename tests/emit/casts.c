@@ -2,7 +2,7 @@
  * codes. */
 #include <math.h>
 
-#include "tests/backend/harness.h"
+#include "tests/emit/harness.h"
 
 /* Casts through `to` and on to `then`, and releases the input. */
 static void check_cast(array input, wf_dtype to, wf_dtype then)

@@ -1,5 +1,5 @@
 /* device_code.c: an intrinsic's bitcode is inlined whatever its shape, or refused with the reason. */
-#include "tests/backend/harness.h"
+#include "tests/emit/harness.h"
 
 extern const wf_bitcode entries_bitcode[];
 extern const int entries_bitcode_count;

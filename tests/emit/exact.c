@@ -1,7 +1,7 @@
 /* exact.c: the operations that must be right to the bit, on every pair of edge values and on random ones. */
 #include <math.h>
 
-#include "tests/backend/harness.h"
+#include "tests/emit/harness.h"
 
 enum { RANDOM_CASES = 1500 };
 

@@ -1,4 +1,4 @@
-#include "tests/backend/faulty_comgr.h"
+#include "tests/emit/faulty_comgr.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
  * function. */
 #include <math.h>
 
-#include "tests/backend/harness.h"
+#include "tests/emit/harness.h"
 
 static number sigmoid(number x) { return 1 / (1 + expl(-x)); }
 static number gelu_tanh_argument(number x) { return 2 * sqrtl(2 / M_PIl) * (x + 0.044715L * x * x * x); }

@@ -1,4 +1,4 @@
-#include "tests/backend/harness.h"
+#include "tests/emit/harness.h"
 
 #include <float.h>
 #include <math.h>

@@ -7,8 +7,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "tests/backend/faulty_comgr.h"
-#include "tests/backend/harness.h"
+#include "tests/emit/faulty_comgr.h"
+#include "tests/emit/harness.h"
 
 #define ONE_KERNEL "x = input f32[64]\ny = add(x, 1)\noutput y\n"
 #define TWO_KERNELS ONE_KERNEL "a = input f32[8, 300]\nb = softmax(a)\noutput b\n"

@@ -1,7 +1,7 @@
 /* traps.c: inputs on which the obvious formula, or the hardware's own instruction, gives a wrong answer. */
 #include <math.h>
 
-#include "tests/backend/harness.h"
+#include "tests/emit/harness.h"
 
 #define ROW(dtype, ...) array_of(dtype, (number[]){__VA_ARGS__}, COUNT(((number[]){__VA_ARGS__})))
 

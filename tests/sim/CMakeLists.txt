@@ -3,3 +3,14 @@ target_link_libraries(sim_bridge PRIVATE wf_sim)
 set_target_properties(sim_bridge PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/sim)
 # Tells toolchain.py which clang and llvm-mc to use.
 file(WRITE ${PROJECT_BINARY_DIR}/tests/sim/llvm_bindir ${WF_LLVM_BINDIR})
+
+# The simulator's launches, seen from C. The benchmark's kernels are the material for damaged code.
+foreach(chip ${WF_AMD_TARGETS})
+  add_custom_command(
+    OUTPUT ${chip}.hsaco
+    COMMAND ${WF_CLANG} --target=amdgcn-amd-amdhsa -mcpu=${chip} -nogpulib -O2 -fno-math-errno
+            -I${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/launch.device.c -o ${chip}.hsaco
+    DEPENDS launch.device.c ${PROJECT_SOURCE_DIR}/tools/bench/sim/kernels.c)
+  list(APPEND objects ${chip}.hsaco)
+endforeach()
+wf_test(sim_launch launch.c ${objects})

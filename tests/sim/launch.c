@@ -189,9 +189,9 @@ static void test_damaged_code(unsigned rounds)
 /* The argument, if any, is the number of rounds of damage for each chip. */
 int main(int argc, char **argv)
 {
-    static const char *const objects[] = {WF_BUILD_DIR "/tests/sim_launch/gfx942.hsaco",
-                                          WF_BUILD_DIR "/tests/sim_launch/gfx90a.hsaco",
-                                          WF_BUILD_DIR "/tests/sim_launch/gfx1151.hsaco"};
+    static const char *const objects[] = {WF_BUILD_DIR "/tests/sim/gfx942.hsaco",
+                                          WF_BUILD_DIR "/tests/sim/gfx90a.hsaco",
+                                          WF_BUILD_DIR "/tests/sim/gfx1151.hsaco"};
     for (size_t i = 0; i < WF_COUNT(objects); i++) {
         FILE *file = fopen(objects[i], "rb");
         if (!CHECK(file != NULL))

@@ -1,5 +1,5 @@
 /* kernels.c: what launch.c runs. Every kernel takes two pointers. */
-#include "tests/bench/sim/kernels.c" // NOLINT(bugprone-suspicious-include): one code object holds both sets
+#include "tools/bench/sim/kernels.c" // NOLINT(bugprone-suspicious-include): one code object holds both sets
 
 typedef unsigned long u64;
 

@@ -1,6 +1,5 @@
 add_executable(test_compare compare.c)
 set_target_properties(test_compare PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_include_directories(test_compare PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_definitions(test_compare PRIVATE WF_SHARED_DIR="${beside}/shared")
 target_link_libraries(test_compare PRIVATE wf_tools)
 add_test(NAME compare COMMAND test_compare)

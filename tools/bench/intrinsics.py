@@ -1,6 +1,6 @@
 """The intrinsics' counts on the simulator, beside upstream's. Prints one JSON object.
 
-    python -m tests.bench.intrinsics
+    python -m tools.bench.intrinsics
 
 Upstream's transform figures follow from transform_blocked.h in ahurta92/transformbench-cublasdx at 614c518. Its
 mat-vec figures are static counts of vec_dot_ptq1_0_q8_1 in PrismML-Eng/llama.cpp at 04e39de, compiled alone with

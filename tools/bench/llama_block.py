@@ -1,6 +1,6 @@
 """Times a Llama-style block in bf16 on a GPU under eager PyTorch, Inductor and wavefuse, and prints JSON.
 
-    PYTHONPATH=python python tests/bench/llama_block.py
+    PYTHONPATH=python python tools/bench/llama_block.py
 
 A first result is timed in a new process with empty caches, after one eager call has started CUDA's libraries.
 It is given in all, and without the import of torch._dynamo, which every backend pays for alike.

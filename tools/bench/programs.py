@@ -36,7 +36,7 @@ def measure_simulator(_: Namespace) -> Data:
 
 def measure_intrinsics(_: Namespace) -> Data:
     """Counted on the simulator, not timed."""
-    return output_of(ROOT / "tests/bench/intrinsics.py")
+    return output_of(ROOT / "tools/bench/intrinsics.py")
 
 
 def measure_block(_: Namespace) -> Data:
@@ -47,7 +47,7 @@ def measure_block(_: Namespace) -> Data:
     probe = subprocess.run([sys.executable, "-c", "import torch; torch.cuda.init()"], capture_output=True)
     if probe.returncode != 0:
         raise Skipped("it needs PyTorch and a GPU")
-    return output_of(ROOT / "tests/bench/llama_block.py")
+    return output_of(ROOT / "tools/bench/llama_block.py")
 
 
 def render_block(data: Data) -> str:
