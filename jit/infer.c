@@ -99,17 +99,6 @@ wf_ref wf_settle(wf_recorder *r, wf_ref ref)
     return wf_is_float_literal(wf_node_at(r, ref)) ? wf_cast_node(r, ref, WF_F32) : ref;
 }
 
-/* An integer literal that the dtype cannot hold, or NULL. */
-static const wf_node *literal_out_of_range(const wf_recorder *r, const wf_node *node, wf_dtype dtype)
-{
-    for (int i = 0; wf_dtypes[dtype].kind == WF_KIND_INT && i < node->arity; i++) {
-        const wf_node *x = wf_node_at(r, node->args[i]);
-        if (x->op == WF_OP_CONSTANT && wf_number_cast(x->number, WF_I64, dtype).i != x->number.i)
-            return x;
-    }
-    return NULL;
-}
-
 static wf_dtype pointwise_dtype(wf_recorder *r, const wf_node *node)
 {
     unsigned flags = wf_ops[node->op].flags;
@@ -120,12 +109,18 @@ static wf_dtype pointwise_dtype(wf_recorder *r, const wf_node *node)
         wf_refuse(r, WF_ERR_DTYPE, "it does not take bool; cast to an integer first");
     if (flags & WF_NO_FLOAT && wf_dtype_is_float(dtype))
         wf_refuse(r, WF_ERR_DTYPE, "it takes integers, not %s; cast first", wf_dtypes[dtype].name);
-    const wf_node *misfit =
-        flags & (WF_NO_WRAP | WF_GIVES_BOOL) ? literal_out_of_range(r, node, dtype) : NULL;
-    if (misfit && flags & WF_NO_WRAP)
-        wf_refuse(r, WF_ERR_DTYPE, "%lld does not fit %s; cast the other operand to a wider dtype",
-                  (long long)misfit->number.i, wf_dtypes[dtype].name);
-    return misfit ? WF_I64 : dtype;
+    return dtype;
+}
+
+/* The operation done in i64, and its result brought back to `dtype`. */
+static wf_ref through_i64(wf_recorder *r, wf_node node, wf_dtype dtype)
+{
+    for (int i = 0; i < node.arity; i++)
+        if (wf_node_at(r, node.args[i])->tier == node.tier)
+            node.args[i] = wf_cast_node(r, node.args[i], WF_I64);
+    node.tier = node.tier > WF_TIER_RANK_0 ? node.tier : WF_TIER_RANK_0;
+    node.dtype = node.operand_dtype = WF_I64;
+    return wf_cast_node(r, wf_fold(r, node), dtype);
 }
 
 uint64_t wf_rule_pointwise(wf_recorder *r, const wf_step *step)
@@ -138,8 +133,12 @@ uint64_t wf_rule_pointwise(wf_recorder *r, const wf_step *step)
         add_operand(r, &node, wf_ref_of(r, step->operands[i]));
     broadcast(r, &node, &room);
     wf_dtype dtype = pointwise_dtype(r, &node);
-    node.operand_dtype = wf_dtypes[dtype].compute;
-    node.dtype = wf_ops[node.op].flags & WF_GIVES_BOOL ? WF_BOOL : dtype;
+    bool compares = wf_ops[node.op].flags & WF_GIVES_BOOL;
+    bool fits = wf_numbers_fit(r, &node, dtype);
+    if (!fits && !compares)
+        return wf_value_of(r, through_i64(r, node, dtype));
+    node.operand_dtype = fits ? wf_dtypes[dtype].compute : WF_I64;
+    node.dtype = compares ? WF_BOOL : dtype;
     return wf_value_of(r, wf_fold(r, node));
 }
 

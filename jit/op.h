@@ -85,7 +85,7 @@ enum {
     X(SCALAR,    "scalar",    LEAF, 0, NULL, 0, NULL) \
     X(CONSTANT,  "constant",  LEAF, 0, NULL, 0, NULL) \
     X(SIZE,      "size",      LEAF, 0, "formula", 0, "a size as an integer operand") \
-    X(IOTA,      "iota",      LEAF, 0, "shape, axis", 0, "each element's i32 index along the axis") \
+    X(IOTA,      "iota",      LEAF, 0, "shape, axis", 0, "each element's index along the axis, as i32") \
     X(RESHAPE,   "reshape",   VIEW, 1, "x, shape", 0, "the same elements in row-major order; one size may be -1") \
     X(PERMUTE,   "permute",   VIEW, 1, "x, axes", 0, "axis i of the result is axis axes[i] of x") \
     X(EXPAND,    "expand",    VIEW, 1, "x, shape", 0, "broadcasts; a size of -1 stays as it is") \

@@ -128,6 +128,9 @@ static inline bool wf_is_float_literal(const wf_node *x)
     return x->tier == WF_TIER_LITERAL && x->dtype == WF_F64;
 }
 
+/* fit.c: whether the literals, dims and scalars among a node's operands keep their meaning in the integer
+ * dtype that it works in. Where only a refusal is right, it refuses, now or at the launch. */
+bool wf_numbers_fit(wf_recorder *r, const wf_node *node, wf_dtype dtype);
 wf_dtype wf_promote(wf_dtype a, wf_dtype b);
 /* Gives a float literal, which has been an f64 so far, the dtype of a tensor made from one: f32. */
 wf_ref wf_settle(wf_recorder *r, wf_ref ref);

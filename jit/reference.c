@@ -161,10 +161,19 @@ static void softmax_row(const wf_node *node, wf_number *x, int64_t count)
         x[i].f = (double)(node->op == WF_OP_SOFTMAX ? x[i].f / sum : x[i].f - largest - log_sum);
 }
 
+/* Measured from the first element, so that it is exact for a constant row. */
+static long double mean_of(const wf_number *x, int64_t count)
+{
+    long double total = 0;
+    for (int64_t i = 0; i < count; i++)
+        total += (long double)x[i].f - x[0].f;
+    return x[0].f + total / (long double)count;
+}
+
 /* `x` is followed by a row of weights and a row of biases, if the node has them. */
 static void normalise_row(const wf_node *node, wf_number *x, int64_t count)
 {
-    long double mean = node->op == WF_OP_LAYERNORM ? sum_of(x, count) / (long double)count : 0, squares = 0;
+    long double mean = node->op == WF_OP_LAYERNORM ? mean_of(x, count) : 0, squares = 0;
     for (int64_t i = 0; i < count; i++)
         squares += (x[i].f - mean) * (x[i].f - mean);
     double eps = wf_number_cast(node->number, WF_F64, node->operand_dtype).f;

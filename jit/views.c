@@ -39,6 +39,11 @@ uint64_t wf_rule_leaf(wf_recorder *r, const wf_step *step)
     if (step->op == WF_OP_IOTA) {
         wf_tensor_type type = wf_given_shape(r, WF_I32, step);
         wf_node node = {.op = WF_OP_IOTA, .axis = wf_check_axis(r, step->axis, type.rank)};
+        wf_size length = type.shape[node.axis], longest = INT64_C(1) << 31;
+        if (WF_SIZE_IS_DYNAMIC(length))
+            wf_require(r, length, longest, "its indices must fit i32");
+        else if (length > longest)
+            type.dtype = WF_I64;
         return wf_value_of(r, add_view(r, node, &type));
     }
     wf_size size = wf_check_size(r, step->start);

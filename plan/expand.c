@@ -3,6 +3,7 @@
 #include "jit/intrinsic.h"
 #include "plan/planner.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -206,17 +207,44 @@ static wf_ref argmax(expander *x, wf_ref value, int axis)
     return binary(x, WF_OP_BIT_XOR, binary(x, WF_OP_BIT_AND, reduce(x, WF_OP_MAX, key, axis), low), low);
 }
 
-/* value / sqrt(mean(value^2) + eps), times the weight, plus the bias. */
-static wf_ref normalise(expander *x, const wf_node *node, wf_ref value)
+/* value / sqrt(variance), times the weight, plus the bias. */
+static wf_ref normalise(expander *x, const wf_node *node, wf_ref value, wf_ref variance)
 {
-    int axis = node_of(x, value)->rank - 1;
-    wf_ref squares = reduce(x, WF_OP_DOT, value, axis);
-    wf_ref share = unary(x, WF_OP_RECIP, length_of(x, value, axis));
-    wf_ref variance = ternary(x, WF_OP_FMA, squares, share, constant(x, node->dtype, node->number.f));
     value = binary(x, WF_OP_MUL, value, unary(x, WF_OP_RSQRT, variance));
     if (node->arity == 3)
         return ternary(x, WF_OP_FMA, value, node->args[1], node->args[2]);
     return node->arity == 2 ? binary(x, WF_OP_MUL, value, node->args[1]) : value;
+}
+
+static wf_ref rmsnorm(expander *x, const wf_node *node)
+{
+    wf_ref value = node->args[0];
+    int axis = node_of(x, value)->rank - 1;
+    wf_ref squares = reduce(x, WF_OP_DOT, value, axis);
+    wf_ref share = unary(x, WF_OP_RECIP, length_of(x, value, axis));
+    wf_ref eps = constant(x, node->dtype, node->number.f);
+    return normalise(x, node, value, ternary(x, WF_OP_FMA, squares, share, eps));
+}
+
+/* The corrected two-pass method. The first pass gives a rough mean that cannot overflow. The second sums the
+ * distances from it as well as their squares, and so finds what rounding did to the first. A constant row
+ * then has exactly its value as its mean. */
+static wf_ref layernorm(expander *x, const wf_node *node)
+{
+    wf_ref value = node->args[0];
+    int axis = node_of(x, value)->rank - 1;
+    double largest = node->dtype == WF_F64 ? DBL_MAX : FLT_MAX;
+    wf_ref share = unary(x, WF_OP_RECIP, length_of(x, value, axis));
+    wf_ref rough = reduce(x, WF_OP_SUM, binary(x, WF_OP_MUL, value, share), axis);
+    rough = binary(x, WF_OP_MAXIMUM, rough, constant(x, node->dtype, -largest));
+    rough = binary(x, WF_OP_MINIMUM, rough, constant(x, node->dtype, largest));
+
+    wf_ref distance = binary(x, WF_OP_SUB, value, rough);
+    wf_ref error = binary(x, WF_OP_MUL, reduce(x, WF_OP_SUM, distance, axis), share);
+    wf_ref variance = binary(x, WF_OP_MUL, reduce(x, WF_OP_DOT, distance, axis), share);
+    variance = unary(x, WF_OP_RELU, ternary(x, WF_OP_FMA, unary(x, WF_OP_NEG, error), error, variance));
+    variance = binary(x, WF_OP_ADD, variance, constant(x, node->dtype, node->number.f));
+    return normalise(x, node, binary(x, WF_OP_SUB, value, binary(x, WF_OP_ADD, rough, error)), variance);
 }
 
 static wf_ref softmax(expander *x, int op, wf_ref value)
@@ -248,10 +276,8 @@ static wf_ref expand_arithmetic(expander *x, wf_node node)
     case WF_OP_MIN: return reduce(x, node.op, args[0], node.axis);
     case WF_OP_MEAN: return mean(x, args[0], node.axis);
     case WF_OP_ARGMAX: return argmax(x, args[0], node.axis);
-    case WF_OP_RMSNORM: return normalise(x, &node, args[0]);
-    case WF_OP_LAYERNORM:
-        return normalise(x, &node,
-                         binary(x, WF_OP_SUB, args[0], mean(x, args[0], node_of(x, args[0])->rank - 1)));
+    case WF_OP_RMSNORM: return rmsnorm(x, &node);
+    case WF_OP_LAYERNORM: return layernorm(x, &node);
     case WF_OP_SOFTMAX:
     case WF_OP_LOG_SOFTMAX: return softmax(x, node.op, args[0]);
     default: return add(x, node);

@@ -8,6 +8,7 @@
 
 #include "emit/llvm/access.h"
 #include "emit/llvm/bitcode.h"
+#include "emit/llvm/harden.h"
 
 /* ---- Target machines ---- */
 
@@ -148,6 +149,7 @@ static void optimise(wf_builder *b, machine m)
     run_passes(b, m, b->module, pipeline_for(b));
     refuse_calls(b);
     qualify_globals(b);
+    wf_harden(b);
     wf_localise_addresses(b);
 }
 

@@ -1,6 +1,7 @@
 /* integers.c: operations on integers and bool. Every input has a defined result: LLVM must never see a
  * division by zero or a shift that is too long. */
 #include "emit/llvm/arithmetic.h"
+#include "emit/llvm/harden.h"
 
 static int bits_of(wf_type type) { return type == WF_I64 ? 64 : type == WF_I32 ? 32 : 8; }
 
@@ -112,7 +113,7 @@ static wf_ir integer(wf_builder *b, wf_op op, wf_type type, const wf_ir *x)
     case WF_OP_GT: return icmp(b, LLVMIntSGT, x[0], x[1]);
     case WF_OP_GE: return icmp(b, LLVMIntSGE, x[0], x[1]);
     case WF_OP_BIT_AND: return wf_ir_and(b, x[0], x[1]);
-    case WF_OP_BIT_OR: return wf_ir_or(b, x[0], x[1]);
+    case WF_OP_BIT_OR: return wf_safe_or(b, x[0], x[1]);
     case WF_OP_BIT_XOR: return binary(b, LLVMXor, x[0], x[1]);
     case WF_OP_SHL:
     case WF_OP_SHR: return shift(b, op, type, x[0], x[1]);

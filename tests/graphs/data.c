@@ -11,7 +11,7 @@
 enum { GUARD_BYTES = 64 };
 
 /* Sums of whole numbers are exact in any order, so there a reduction that drops one element is caught too. */
-typedef enum { WHOLE, SMOOTH, WIDE } flavour;
+typedef enum { WHOLE, SMOOTH, WIDE, MIXED } flavour;
 
 typedef struct {
     flavour flavour;
@@ -57,6 +57,9 @@ static wf_number draw(uint64_t *seed, const style *s, wf_dtype dtype)
                                     127.5,   464,       88.8,     -104,      0x1p-25, 1e4};
     static const int64_t integers[] = {INT64_MIN, INT64_MAX, INT32_MIN, INT32_MAX, -128, 127, 255,
                                        -1,        0,         31,        32,        63,   64,  16777217};
+    if (s->flavour == MIXED)
+        return draw(seed, &(style){random_chance(seed, 70) ? WIDE : WHOLE, s->special_per_1000, false},
+                    dtype);
     bool special = random_in(seed, 0, 999) < s->special_per_1000;
     if (dtype == WF_BOOL)
         return (wf_number){.i = random_in(seed, 0, 1)};
@@ -138,9 +141,12 @@ void make_arguments(arguments *a, const wf_dag *dag, const int64_t *dims, uint64
 {
     static const flavour flavours[] = {WHOLE, WHOLE, SMOOTH, SMOOTH, SMOOTH, WIDE};
     static const int specials[] = {0, 0, 0, 0, 2, 20, 250};
+    bool dense = seed >= FIRST_DENSE_SEED;
     style s = {.flavour = RANDOM_OF(&seed, flavours)};
     s.special_per_1000 = RANDOM_OF(&seed, specials);
     s.misaligned = random_chance(&seed, 30);
+    if (dense)
+        s = (style){.flavour = MIXED, .special_per_1000 = 300};
 
     *a = (arguments){.dag = dag};
     memcpy(a->dims, dims, dag->dims.count * sizeof *dims);

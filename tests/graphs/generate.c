@@ -528,6 +528,8 @@ char *generate_graph(uint64_t seed)
 {
     static const wf_dtype main_dtypes[] = {WF_F32,  WF_F32, WF_F32, WF_F32, WF_BF16,
                                            WF_BF16, WF_F16, WF_F16, WF_F64, WF_I32};
+    if (seed >= FIRST_DENSE_SEED)
+        return generate_dense(seed);
     generator *g = or_die(calloc(1, sizeof *g));
     g->is_large = seed >= FIRST_LARGE_SEED;
     g->seed = random_bits(&seed);

@@ -23,11 +23,15 @@ static inline void *or_die(void *memory)
 
 /* ---- generate.c ---- */
 
-/* Below this seed most graphs are small, to be quick; from it on all are long, and more have large tensors.
- */
-enum { FIRST_LARGE_SEED = 1000000 };
+/* At first most graphs are small, to be quick. Large seeds give long ones, more of them with large tensors.
+ * Dense seeds give exact expressions alone, and each runs fused, on one device. */
+enum { FIRST_LARGE_SEED = 1000000, FIRST_DENSE_SEED = 1000000000 };
 /* The text of a seed's graph, for free(). */
 char *generate_graph(uint64_t seed);
+
+/* ---- dense.c ---- */
+
+char *generate_dense(uint64_t seed);
 
 /* ---- data.c ---- */
 
@@ -67,7 +71,7 @@ typedef struct {
     const char *devices[MAX_DEVICES];
     int device_count;
     /* What has been done so far. */
-    uint64_t launches, exact, bounded, unbounded;
+    uint64_t launches, results, exact, bounded, unbounded;
     /* The latest device, and what went wrong there. */
     int device;
     char message[1400];

@@ -15,7 +15,8 @@ static const char usage[] =
     "usage: random_graphs [--first SEED] [--count N] [--device NAME].. [--out DIR] [--no-shrink]\n"
     "                     [--print] [TRACE]\n"
     "Checks N random graphs (300), or the file TRACE with the data of N seeds (1), fused and unfused,\n"
-    "on each device (the three simulated chips). Seeds from 1000000 on give larger graphs. A failure\n"
+    "on each device (the three simulated chips). Seeds from 1000000 on give larger graphs, and from\n"
+    "1000000000 on dense exact expressions, each run fused on one of the devices. A failure\n"
     "goes to DIR/SEED.trace. --print shows the graphs and runs nothing.\n";
 
 enum { CPU_SECONDS_PER_CASE = 120, PROGRESS_EVERY = 500 };
@@ -173,10 +174,12 @@ int main(int argc, char **argv)
     }
     const trials *t = &r->trials;
     if (!r->prints)
-        printf("seeds %llu to %llu: %llu failures in %llu launches; elements: %llu bit for bit, %llu within "
+        printf("seeds %llu to %llu: %llu failures in %llu launches with %llu results; elements: %llu bit for "
+               "bit, %llu within "
                "a bound, %llu with none\n",
                (unsigned long long)options.seed, (unsigned long long)r->end - 1,
-               (unsigned long long)r->failures, (unsigned long long)t->launches, (unsigned long long)t->exact,
-               (unsigned long long)t->bounded, (unsigned long long)t->unbounded);
+               (unsigned long long)r->failures, (unsigned long long)t->launches,
+               (unsigned long long)t->results, (unsigned long long)t->exact, (unsigned long long)t->bounded,
+               (unsigned long long)t->unbounded);
     return r->failures != 0;
 }

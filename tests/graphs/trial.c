@@ -167,6 +167,7 @@ static outcome run_program(const trial *c, wf_program *program)
         wf_device_release(c->device, pointers[i]);
     wf_arena_free(&result.arena);
     c->t->launches++;
+    c->t->results += c->dag->results.count;
     return kind;
 }
 
@@ -251,6 +252,9 @@ static wf_device *device_of(trials *t, int index)
 
 static outcome run_everywhere(trial *c, const expectation *expected, int only)
 {
+    bool dense = c->seed >= FIRST_DENSE_SEED;
+    if (dense)
+        only = (int)(c->seed % (uint64_t)c->t->device_count);
     for (int device = 0; device < c->t->device_count; device++) {
         if (only >= 0 && device != only)
             continue;
@@ -258,10 +262,10 @@ static outcome run_everywhere(trial *c, const expectation *expected, int only)
         c->device = device_of(c->t, device);
         if (!c->device)
             return fail(c, REFUSED, "%s", wf_last_error());
-        for (int unfused = 0; unfused <= 1; unfused++) {
+        for (int unfused = 0; unfused <= !dense; unfused++) {
             c->flags = unfused ? WF_UNFUSED : c->seed % 8 == 7 ? WF_BATCH_INVARIANT : 0;
             bool does_more = !unfused && c->seed % (uint64_t)c->t->device_count == (uint64_t)device;
-            outcome kind = run_compiled(c, expected, does_more);
+            outcome kind = run_compiled(c, expected, does_more && !dense);
             if (kind != PASSED)
                 return kind;
         }

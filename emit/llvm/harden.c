@@ -1,0 +1,166 @@
+/* harden.c: each rule here answers one miscompile, and tests/ holds an input that shows it.
+ *
+ * The faulty rewrites all rest on what the code generator knows about an operand, so hiding that operand
+ * switches one off for this kernel alone. Numbers are those of llvm/llvm-project.
+ */
+#include "emit/llvm/harden.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "emit/llvm/arithmetic.h"
+
+enum { DEEPEST_SEARCH = 8 };
+
+static bool is_amdgpu(const wf_builder *b) { return !b->chip->assembly; }
+
+/* The same value, of which the code generator knows nothing. It costs no instruction: outside a pixel shader
+ * this intrinsic is a copy, which appears only after the faulty passes have run. */
+static wf_ir opaque(wf_builder *b, wf_ir x)
+{
+    LLVMTypeRef type = type_of(x);
+    bool is_ours = type == b->i32 || type == b->i64 || type == b->f32 || type == b->f64 ||
+                   type == wf_llvm.VectorType(b->f32, 2);
+    return is_amdgpu(b) && is_ours ? WF_INTRINSIC(b, "llvm.amdgcn.softwqm", x) : x;
+}
+
+static void hide_operand(wf_builder *b, wf_ir user, unsigned operand)
+{
+    wf_llvm.PositionBuilderBefore(b->at, user);
+    wf_llvm.SetOperand(user, operand, opaque(b, wf_llvm.GetOperand(user, operand)));
+}
+
+static bool calls(wf_ir x, const char *prefix)
+{
+    size_t length = 0;
+    return wf_llvm.IsACallInst(x) &&
+           strncmp(wf_llvm.GetValueName2(wf_llvm.GetCalledValue(x), &length), prefix, strlen(prefix)) == 0;
+}
+
+/* ---- x | -1 becomes x, if the -1 is first known after instructions are chosen (#189655) ---- */
+
+/* A constant is dealt with earlier, and what was loaded is never known. */
+static wf_ir hide_ones(wf_builder *b, wf_ir x)
+{
+    return wf_llvm.IsConstant(x) || wf_llvm.IsALoadInst(x) ? x : opaque(b, x);
+}
+
+wf_ir wf_safe_or(wf_builder *b, wf_ir x, wf_ir y)
+{
+    x = hide_ones(b, x);
+    return wf_ir_or(b, x, hide_ones(b, y));
+}
+
+/* ---- A 64-bit product of 24-bit factors loses their masks when something is added to it (#198729) ---- */
+
+/* A widened word stays one, so that the product is still a single instruction. */
+static void hide_factor(wf_builder *b, wf_ir product)
+{
+    unsigned operand = wf_llvm.IsConstant(wf_llvm.GetOperand(product, 0)) ? 1 : 0;
+    wf_ir factor = wf_llvm.GetOperand(product, operand);
+    LLVMOpcode widening = wf_llvm.GetInstructionOpcode(factor);
+    if (widening != LLVMZExt && widening != LLVMSExt) {
+        hide_operand(b, product, operand);
+        return;
+    }
+    wf_llvm.PositionBuilderBefore(b->at, product);
+    wf_ir narrow = resize(b, wf_llvm.GetOperand(factor, 0), b->i32, widening == LLVMSExt);
+    wf_llvm.SetOperand(product, operand, convert(b, widening, opaque(b, narrow), b->i64));
+}
+
+/* ---- +0 - x becomes -x, also where the zero or the subtraction first appears in the code generator ---- */
+
+static bool may_become_constant(wf_ir x, int depth)
+{
+    if (wf_llvm.IsConstant(x))
+        return true;
+    LLVMOpcode opcode = wf_llvm.GetInstructionOpcode(x);
+    if (!opcode || opcode == LLVMLoad || opcode == LLVMPHI || calls(x, "llvm.amdgcn.softwqm") ||
+        calls(x, "llvm.amdgcn.update.dpp"))
+        return false;
+    if (!depth || opcode == LLVMSIToFP || opcode == LLVMUIToFP)
+        return true;
+    bool any = opcode == LLVMSelect || opcode == LLVMInsertElement;
+    unsigned end = (unsigned)wf_llvm.GetNumOperands(x) - (opcode == LLVMInsertElement);
+    for (unsigned i = opcode == LLVMSelect; i < end; i++) {
+        wf_ir operand = wf_llvm.GetOperand(x, i);
+        if (!wf_llvm.IsUndef(operand) && may_become_constant(operand, depth - 1) == any)
+            return any;
+    }
+    return !any;
+}
+
+static bool is_harmless_constant(wf_ir x, bool is_added)
+{
+    if (!is_vector(x))
+        return wf_constant_value(x) != 0 || (is_added && signbit(wf_constant_value(x)));
+    for (unsigned i = 0; i < wf_llvm.GetVectorSize(type_of(x)); i++)
+        if (!is_harmless_constant(wf_llvm.GetAggregateElement(x, i), is_added))
+            return false;
+    return true;
+}
+
+/* Negations and pairs stay in sight, since an instruction takes them for free. */
+static void hide_zero(wf_builder *b, wf_ir user, unsigned operand)
+{
+    wf_ir x = wf_llvm.GetOperand(user, operand);
+    LLVMOpcode opcode = wf_llvm.GetInstructionOpcode(x);
+    if (opcode == LLVMFNeg || opcode == LLVMInsertElement) {
+        hide_zero(b, x, 0);
+        if (opcode == LLVMInsertElement)
+            hide_zero(b, x, 1);
+    } else if (wf_llvm.IsConstant(x)
+                   ? !is_harmless_constant(x, wf_llvm.GetInstructionOpcode(user) == LLVMFAdd)
+                   : may_become_constant(x, DEEPEST_SEARCH)) {
+        hide_operand(b, user, operand);
+    }
+}
+
+/* ---- A sum that holds two products of bytes becomes a dot product, whatever else it holds (#198412) ---- */
+
+static bool needs_unsigned_dot(wf_builder *b)
+{
+    return wf_llvm.GetNamedFunction(b->module, "llvm.amdgcn.udot4") ||
+           wf_llvm.GetNamedFunction(b->module, "llvm.amdgcn.udot8");
+}
+
+static void hide_products(wf_builder *b, wf_ir sum)
+{
+    for (unsigned i = 0; i < 2; i++)
+        if (wf_llvm.GetInstructionOpcode(wf_llvm.GetOperand(sum, i)) == LLVMMul)
+            hide_operand(b, sum, i);
+}
+
+/* The rewrite asks for this feature, which gives only the two unsigned instructions. */
+static void decline_unsigned_dot(wf_builder *b)
+{
+    char features[256];
+    (void)snprintf(features, sizeof features, "-dot7-insts,%s", b->chip->features);
+    wf_set_attribute(b, b->kernel, "target-features", features);
+}
+
+static void harden_instruction(wf_builder *b, wf_ir x, bool has_unsigned_dot)
+{
+    LLVMOpcode opcode = wf_llvm.GetInstructionOpcode(x);
+    if (opcode == LLVMMul && type_of(x) == b->i64)
+        hide_factor(b, x);
+    if (opcode == LLVMAdd && has_unsigned_dot)
+        hide_products(b, x);
+    unsigned floats = opcode == LLVMFAdd || opcode == LLVMFSub ? 2 : calls(x, "llvm.fma.") ? 3 : 0;
+    for (unsigned i = 0; i < floats; i++)
+        hide_zero(b, x, i);
+}
+
+void wf_harden(wf_builder *b)
+{
+    if (!is_amdgpu(b))
+        return;
+    bool has_unsigned_dot = needs_unsigned_dot(b);
+    if (!has_unsigned_dot)
+        decline_unsigned_dot(b);
+    for (wf_block block = wf_llvm.GetFirstBasicBlock(b->kernel); block;
+         block = wf_llvm.GetNextBasicBlock(block))
+        for (wf_ir x = wf_llvm.GetFirstInstruction(block); x; x = wf_llvm.GetNextInstruction(x))
+            harden_instruction(b, x, has_unsigned_dot);
+}
