@@ -1,5 +1,5 @@
 /* checks.c: the checks on dtypes, shapes and sizes that the recording rules share. */
-#include "jit/print.h"
+#include "jit/notation.h"
 #include "jit/recorder.h"
 
 #include <stdio.h>

@@ -34,7 +34,7 @@ typedef struct {
     wf_size start, stop;           /* slice: within the axis, and in order. size: `start` is the value */
     int64_t step;                  /* slice: at least 1 */
     wf_number number;              /* constant: its value, of rank 0. norms: eps. call: the attribute */
-    uint32_t slot;                 /* input: its buffer. scalar: its number */
+    uint32_t decl;                 /* input, scalar: its place in `buffers` or `scalars` */
     const wf_intrinsic *intrinsic; /* call */
 } wf_node;
 
@@ -51,12 +51,12 @@ typedef struct {
     const char *name;
     wf_dtype dtype;
     wf_number default_value;
-} wf_scalar_slot;
+} wf_scalar_decl;
 
 typedef struct {
     const char *name;
     int64_t default_value;
-} wf_dim_slot;
+} wf_dim_decl;
 
 /* An output or a store. The value is cast to the buffer's dtype, and broadcast to the buffer's shape or, with
  * an index, to that of gather(buffer, index). Several results may name one buffer only if all have an index;
@@ -75,8 +75,8 @@ typedef struct {
 typedef struct {
     WF_ARRAY(wf_node) nodes;
     WF_ARRAY(wf_buffer) buffers;
-    WF_ARRAY(wf_scalar_slot) scalars;
-    WF_ARRAY(wf_dim_slot) dims;
+    WF_ARRAY(wf_scalar_decl) scalars;
+    WF_ARRAY(wf_dim_decl) dims;
     WF_ARRAY(wf_result) results;
     WF_ARRAY(wf_requirement) requirements;
     wf_sizes *sizes;

@@ -3,7 +3,7 @@
  * A leaf is placed just before its first user, so neither the order of declarations nor the place where a
  * number was written shows in the DAG.
  */
-#include "jit/print.h"
+#include "jit/notation.h"
 #include "jit/recorder.h"
 
 #include <stdio.h>
@@ -88,7 +88,7 @@ static wf_ref place(finisher *f, wf_ref ref)
             node.args[i] = place(f, node.args[i]);
         node.shape = wf_arena_copy(&f->to->arena, node.shape, node.rank, sizeof(wf_size));
         if (node.op == WF_OP_INPUT)
-            node.slot = f->buffer_ids[node.slot];
+            node.decl = f->buffer_ids[node.decl];
         f->states[ref] = PLACED + f->to->nodes.count;
         f->to->nodes.at[f->to->nodes.count++] = node;
     }

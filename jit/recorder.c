@@ -169,7 +169,7 @@ int wf_node_key(const wf_node *node, uint64_t *words)
     words[count++] = (uint64_t)node->start;
     words[count++] = (uint64_t)node->step;
     words[count++] = (uint64_t)node->number.i;
-    words[count++] = node->slot;
+    words[count++] = node->decl;
     if (node->intrinsic) {
         wf_digest digest = wf_intrinsic_digest(node->intrinsic);
         words[count++] = digest.low;

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "jit/lookup.h"
+#include "base/lookup.h"
 
 #include <string.h>
 
@@ -60,8 +60,8 @@ wf_sizes *wf_sizes_clone(const wf_sizes *sizes, wf_arena *arena)
     clone->rows.at = wf_arena_copy(arena, sizes->rows.at, count, sizeof(wf_size_row));
     clone->facts.at = wf_arena_copy(arena, sizes->facts.at, count, sizeof(row_facts));
     clone->rows.capacity = clone->facts.capacity = count;
-    clone->lookup.slots =
-        wf_arena_copy(arena, sizes->lookup.slots, sizes->lookup.capacity, sizeof(wf_lookup_slot));
+    clone->lookup.cells =
+        wf_arena_copy(arena, sizes->lookup.cells, sizes->lookup.capacity, sizeof(wf_lookup_cell));
     return clone;
 }
 

@@ -380,7 +380,7 @@ static wf_node store_node(expander *x, const wf_result *result)
                     .dtype = type_of(x, value),
                     .rank = (uint8_t)layout->type.rank,
                     .shape = layout->type.shape,
-                    .slot = result->buffer};
+                    .decl = result->buffer};
     if (result->index != WF_NO_REF) {
         wf_ref index = x->expanded[result->index];
         node.args[node.arity++] = layout->staged ? copy_of(x, index, type_of(x, index)) : index;
@@ -429,7 +429,7 @@ static void add_stores(expander *x)
     }
     qsort(stores, count, sizeof *stores, by_turn);
     for (const pending_store *s = stores; s < stores + count; s++) {
-        const wf_layout *layout = &x->p->layouts[s->node.slot];
+        const wf_layout *layout = &x->p->layouts[s->node.decl];
         wf_ref ref = wf_add_primitive(x->p, s->node, layout->type.dtype, dag->results.at[s->result].value);
         wf_primitive *store = wf_prim(x->p, ref);
         store->users = store->elements != 0;

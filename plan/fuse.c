@@ -50,7 +50,7 @@ static void memory_order(const wf_planner *p, const wf_node *node, uint8_t *orde
     memcpy(order, row_major, sizeof row_major);
     if (node->op != WF_OP_STORE || node->arity == 2)
         return;
-    const wf_layout *layout = &p->layouts[node->slot];
+    const wf_layout *layout = &p->layouts[node->decl];
     if (layout->type.rank != node->rank ||
         (node->rank && memcmp(layout->type.shape, node->shape, node->rank * sizeof(wf_size)) != 0))
         return;
@@ -65,7 +65,7 @@ static void memory_order(const wf_planner *p, const wf_node *node, uint8_t *orde
 
 static wf_reason why_not_store(const wf_planner *p, const wf_plan *plan, const wf_primitive *prim)
 {
-    const wf_layout *layout = &p->layouts[prim->node.slot];
+    const wf_layout *layout = &p->layouts[prim->node.decl];
     /* A plain store may share a plan with reads of the same elements; hazard.c has the last word. */
     bool may_share = !prim->staged && prim->node.arity == 1;
     if (plan->stage + may_share < layout->read_until || plan->stage < layout->written_until)

@@ -104,8 +104,8 @@ bool wf_find_hazards(wf_planner *p)
     for (wf_ref ref = 0; ref < p->graph.count; ref++) {
         const wf_primitive *prim = wf_prim(p, ref);
         const wf_step *store = store_step(prim);
-        if (store && !may_overwrite(p, prim->home, store, prim->node.slot))
-            found = p->layouts[prim->node.slot].staged = true;
+        if (store && !may_overwrite(p, prim->home, store, prim->node.decl))
+            found = p->layouts[prim->node.decl].staged = true;
     }
     return found;
 }
@@ -127,11 +127,11 @@ void wf_find_safe_aliases(wf_planner *p)
     for (wf_ref ref = 0; ref < p->graph.count && s->aliases.count < MAX_ALIASES; ref++) {
         const wf_primitive *prim = wf_prim(p, ref);
         const wf_step *store = store_step(prim);
-        if (!store || !buffers[prim->node.slot].is_output)
+        if (!store || !buffers[prim->node.decl].is_output)
             continue;
         for (uint32_t input = 0; !buffers[input].is_output; input++) /* the inputs come first */
-            if (!buffers[input].is_stored && same_layout(&buffers[input], &buffers[prim->node.slot]) &&
+            if (!buffers[input].is_stored && same_layout(&buffers[input], &buffers[prim->node.decl]) &&
                 may_overwrite(p, prim->home, store, input))
-                *WF_PUSH(p->arena, s->aliases) = (wf_safe_alias){prim->node.slot, input};
+                *WF_PUSH(p->arena, s->aliases) = (wf_safe_alias){prim->node.decl, input};
     }
 }

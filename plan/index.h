@@ -13,8 +13,8 @@
 #ifndef WF_PLAN_INDEX_H
 #define WF_PLAN_INDEX_H
 
+#include "base/table.h"
 #include "jit/size.h"
-#include "plan/table.h"
 
 enum {
     WF_VAR_KEPT,    /* the element of a map or of an intrinsic's result, or which reduction this is */

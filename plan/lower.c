@@ -182,7 +182,7 @@ static uint32_t if_not_empty(lowering *l, const wf_primitive *input, wf_index in
 {
     if (!WF_SIZE_IS_DYNAMIC(l->plan->reduced) || index->uses & WF_REDUCED)
         return guard;
-    const wf_layout *layout = &l->p->layouts[input->node.slot];
+    const wf_layout *layout = &l->p->layouts[input->node.decl];
     for (int i = 0; i < layout->type.rank; i++) {
         wf_step test = index_step(WF_STEP_BELOW, WF_BOOL, wf_index_constant(l->p->ix, 0), guard);
         test.bound = layout->type.shape[i];
@@ -197,8 +197,8 @@ static uint32_t lower_leaf(lowering *l, const wf_primitive *prim, const wf_index
     const wf_node *node = &prim->node;
     wf_step step = step_of(WF_STEP_CONSTANT, node->dtype);
     if (node->op == WF_OP_INPUT) {
-        wf_index index = address(l, node->slot, position);
-        return add_load(l, prim, (wf_slot){WF_SLOT_BUFFER, node->slot}, index,
+        wf_index index = address(l, node->decl, position);
+        return add_load(l, prim, (wf_slot){WF_SLOT_BUFFER, node->decl}, index,
                         if_not_empty(l, prim, index, guard));
     }
     if (node->op == WF_OP_IOTA) {
@@ -207,7 +207,7 @@ static uint32_t lower_leaf(lowering *l, const wf_primitive *prim, const wf_index
         step = index_step(WF_STEP_INDEX, node->dtype, wf_index_constant(l->p->ix, node->start), guard);
     } else if (node->op == WF_OP_SCALAR) {
         step.kind = WF_STEP_SCALAR;
-        step.slot = wf_plan_slot(l->p, l->plan, WF_SLOT_SCALAR, node->slot);
+        step.slot = wf_plan_slot(l->p, l->plan, WF_SLOT_SCALAR, node->decl);
     } else {
         step.number = node->number;
     }
@@ -330,7 +330,7 @@ wf_size wf_rides_along(wf_planner *p, const wf_plan *plan, const wf_primitive *p
 {
     wf_size factor;
     bool rides = plan->kind == WF_ELEMENTWISE_PLAN && prim->node.op == WF_OP_STORE &&
-                 p->dag->buffers.at[prim->node.slot].is_output &&
+                 p->dag->buffers.at[prim->node.decl].is_output &&
                  wf_size_divides(p->sizes, plan->kept, prim->elements, &factor) &&
                  !WF_SIZE_IS_DYNAMIC(factor);
     return rides && factor > 1 ? factor : 0;
@@ -360,7 +360,7 @@ static bool goes_against_loads(lowering *l, const wf_primitive *prim, const wf_s
 static uint32_t lower_store(lowering *l, const wf_primitive *prim, const wf_index *position, wf_index flat)
 {
     const wf_node *node = &prim->node;
-    const wf_tensor_type *type = &l->p->layouts[node->slot].type;
+    const wf_tensor_type *type = &l->p->layouts[node->decl].type;
     wf_index in_buffer[WF_MAX_RANK];
     wf_step step = step_of(WF_STEP_STORE, node->dtype);
     step.arity = 1;
@@ -374,8 +374,8 @@ static uint32_t lower_store(lowering *l, const wf_primitive *prim, const wf_inde
     else
         wf_index_unflatten(l->p->ix, flat, type->shape, type->rank, in_buffer);
     step.dtype = type->dtype;
-    step.index = address(l, node->slot, in_buffer);
-    step.slot = wf_plan_slot(l->p, l->plan, WF_SLOT_BUFFER, node->slot);
+    step.index = address(l, node->decl, in_buffer);
+    step.slot = wf_plan_slot(l->p, l->plan, WF_SLOT_BUFFER, node->decl);
     if (goes_against_loads(l, prim, &step))
         l->refusal = WF_REASON_TRANSPOSED;
     step.per_row = !factor && !covers(l->p, l->plan, prim);

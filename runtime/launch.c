@@ -21,7 +21,7 @@ static uint32_t f32_bits(double value)
 
 static uint64_t scalar_bits(const wf_binding *b, int64_t index)
 {
-    const wf_scalar_slot *slot = &b->signature->scalars[index];
+    const wf_scalar_decl *slot = &b->signature->scalars[index];
     wf_number value = b->args.scalars ? b->args.scalars[index] : slot->default_value;
     if (wf_dtypes[slot->dtype].compute == WF_F32)
         return f32_bits(value.f);

@@ -40,8 +40,8 @@ typedef struct {
     uint32_t buffer_count, scalar_count, dim_count, requirement_count, row_count;
     wf_buffer *buffers;
     wf_traffic *traffic; /* per buffer */
-    wf_scalar_slot *scalars;
-    wf_dim_slot *dims;
+    wf_scalar_decl *scalars;
+    wf_dim_decl *dims;
     wf_requirement *requirements;
     wf_size_row *rows;
     wf_size extent;                    /* of the largest dynamic tensor, in bytes */

@@ -59,7 +59,7 @@ static void add_read(deriver *d, wf_traffic *traffic, wf_ref value, wf_ref index
         return;
     const wf_node *node = &d->dag->nodes.at[value];
     if (node->op == WF_OP_INPUT)
-        add_traffic(d, &traffic[node->slot].read, node->slot, index);
+        add_traffic(d, &traffic[node->decl].read, node->decl, index);
 }
 
 static wf_traffic *count_traffic(deriver *d)

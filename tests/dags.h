@@ -44,7 +44,7 @@ static inline bool same_node(const wf_dag *a, const wf_node *x, const wf_dag *b,
 {
     return x->op == y->op && x->arity == y->arity && x->rank == y->rank && x->tier == y->tier &&
            x->dtype == y->dtype && x->operand_dtype == y->operand_dtype && x->axis == y->axis &&
-           x->step == y->step && x->number.i == y->number.i && x->slot == y->slot &&
+           x->step == y->step && x->number.i == y->number.i && x->decl == y->decl &&
            x->intrinsic == y->intrinsic && memcmp(x->args, y->args, x->arity * sizeof(wf_ref)) == 0 &&
            memcmp(x->axes, y->axes, x->rank) == 0 && same_sizes(a, x->shape, b, y->shape, x->rank) &&
            same_sizes(a, &x->start, b, &y->start, 1);

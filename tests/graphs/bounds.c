@@ -98,7 +98,7 @@ static wf_ref add_tensor(const analysis *a, small_dag *s, wf_tensor_type type, c
                                    .dtype = t->dtype,
                                    .rank = (uint8_t)type.rank,
                                    .shape = buffer->type.shape,
-                                   .slot = s->count};
+                                   .decl = s->count};
     return s->count++;
 }
 
@@ -489,7 +489,7 @@ static estimate estimate_node(const analysis *a, const wf_node *node)
     estimate out = {0};
     if (node->op == WF_OP_INPUT) {
         out.value = zeros(a, wf_type_of(node), wf_dtypes[node->dtype].compute);
-        wf_copy_tensor(&out.value, &a->args->tensors[node->slot]);
+        wf_copy_tensor(&out.value, &a->args->tensors[node->decl]);
     } else {
         out.value = run_node(a, *node, operands, wf_dtypes[node->dtype].compute);
     }

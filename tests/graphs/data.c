@@ -159,7 +159,7 @@ void make_arguments(arguments *a, const wf_dag *dag, const int64_t *dims, uint64
     for (uint32_t i = 0; i < count; i++)
         make_buffer(a, i, &s, seed);
     for (uint32_t i = 0; i < dag->scalars.count; i++) {
-        const wf_scalar_slot *scalar = &dag->scalars.at[i];
+        const wf_scalar_decl *scalar = &dag->scalars.at[i];
         wf_dtype wide = wf_dtype_is_float(scalar->dtype) ? WF_F64 : WF_I64;
         wf_number drawn =
             wf_number_cast(draw(&seed, &s, scalar->dtype), wide, wf_dtypes[scalar->dtype].compute);

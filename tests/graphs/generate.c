@@ -1,7 +1,7 @@
 /* generate.c: a random trace. Each step proposes a few lines, and keeps them if the builder takes them and
  * their result is small enough, so none of the builder's rules is repeated here. */
+#include "jit/notation.h"
 #include "jit/number.h"
-#include "jit/print.h"
 #include "tests/dags.h"
 #include "tests/graphs/graphs.h"
 #include "tests/random.h"

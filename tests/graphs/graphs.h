@@ -7,7 +7,7 @@
 #define WF_TESTS_GRAPHS_H
 
 #include "jit/dag.h"
-#include "jit/tensor.h"
+#include "jit/reference/strided.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The types that the builder infers, what it folds, and what it refuses. */
-#include "jit/print.h"
+#include "jit/notation.h"
 #include "tests/check.h"
 #include "tests/dags.h"
 

@@ -1,6 +1,6 @@
 /* Trace text as people save it, the places and causes of its errors, and its limits. */
 #include "base/text.h"
-#include "jit/lexer.h"
+#include "jit/text/lexer.h"
 #include "tests/check.h"
 #include "tests/dags.h"
 

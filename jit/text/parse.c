@@ -1,8 +1,8 @@
 /* parse.c: the statements of trace text. Keywords are known by their place, so any of them may be a name too.
  */
 #include "base/float_mode.h"
-#include "jit/parser.h"
-#include "jit/print.h"
+#include "jit/notation.h"
+#include "jit/text/parser.h"
 
 #include <stdlib.h>
 

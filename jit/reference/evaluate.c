@@ -1,4 +1,4 @@
-/* reference.c: the plain evaluator that kernels are checked against.
+/* evaluate.c: the plain evaluator that kernels are checked against.
  *
  * It works a node at a time, on whole tensors in their compute type, and writes the results last, so every
  * input is read as it was. Sums are kept in long double.
@@ -8,7 +8,7 @@
 #include "jit/dag.h"
 #include "jit/intrinsic.h"
 #include "jit/number.h"
-#include "jit/tensor.h"
+#include "jit/reference/strided.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -61,7 +61,7 @@ static void fill_number(const evaluator *e, const wf_node *node, const wf_tensor
     if (node->op == WF_OP_SIZE)
         number.i = wf_size_lookup(e->sizes, node->start);
     if (node->op == WF_OP_SCALAR)
-        number = e->scalars ? e->scalars[node->slot] : e->dag->scalars.at[node->slot].default_value;
+        number = e->scalars ? e->scalars[node->decl] : e->dag->scalars.at[node->decl].default_value;
     number = wf_number_cast(number, wf_dtype_is_float(node->dtype) ? WF_F64 : WF_I64, result->dtype);
     wf_write_row(result, (int64_t[WF_MAX_RANK]){0}, 1, &number);
 }
@@ -295,7 +295,7 @@ static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
 {
     wf_tensor *result = &out->tensor;
     if (node->op == WF_OP_INPUT && out->last_user != TO_THE_END) {
-        *result = buffer_tensor(e, node->slot);
+        *result = buffer_tensor(e, node->decl);
         return WF_OK;
     }
     wf_tensor_type type = concrete_type(e, wf_type_of(node));
@@ -311,7 +311,7 @@ static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
     case WF_CLASS_VIEW: view(e, node, *result); break;
     case WF_CLASS_LEAF:
         if (node->op == WF_OP_INPUT) {
-            wf_tensor input = buffer_tensor(e, node->slot);
+            wf_tensor input = buffer_tensor(e, node->decl);
             wf_copy_tensor(result, &input);
         } else if (node->op == WF_OP_IOTA) {
             fill_iota(node, result);

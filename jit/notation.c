@@ -1,11 +1,7 @@
-/* print.c: a DAG as trace text that parses back to the same DAG. */
-#include "jit/print.h"
+#include "jit/notation.h"
 
-#include "base/float_mode.h"
-#include "jit/lexer.h"
 #include "jit/number.h"
 
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -94,6 +90,9 @@ void wf_print_shape(wf_text *text, const wf_dag *dag, int rank, const wf_size *s
 
 /* ---- Numbers ---- */
 
+/* The C library hands out one static object for this locale, so there is nothing to fail or to release. */
+locale_t wf_c_locale(void) { return newlocale(LC_ALL_MASK, "C", (locale_t)0); }
+
 /* With the fewest digits, from 15 on, that read back as the same double. */
 static void print_float(wf_text *text, double x)
 {
@@ -109,7 +108,7 @@ static void print_float(wf_text *text, double x)
     put(text, strpbrk(digits, ".en") ? "" : ".0");
 }
 
-static void print_number(wf_text *text, wf_dtype dtype, wf_number number)
+void wf_print_number(wf_text *text, wf_dtype dtype, wf_number number)
 {
     if (wf_dtype_is_float(dtype))
         print_float(text, number.f);
@@ -126,15 +125,15 @@ void wf_print_literal(wf_text *text, const wf_dag *dag, const wf_node *node)
         wf_print_size(text, dag, node->start);
         put(text, row_of(dag, node->start)->kind == WF_SIZE_DIM ? "" : ")");
     } else if (node->tier == WF_TIER_LITERAL) {
-        print_number(text, node->dtype, node->number);
+        wf_print_number(text, node->dtype, node->number);
     } else {
         put(text, "cast(");
-        print_number(text, node->dtype, node->number);
+        wf_print_number(text, node->dtype, node->number);
         wf_text_printf(text, ", %s)", wf_dtypes[node->dtype].name);
     }
 }
 
-/* ---- Statements ---- */
+/* ---- Calls ---- */
 
 static void print_attributes(wf_text *text, const wf_dag *dag, const wf_node *node)
 {
@@ -179,85 +178,4 @@ void wf_print_call(wf_text *text, const wf_dag *dag, const wf_node *node)
     }
     print_attributes(text, dag, node);
     put(text, ")");
-}
-
-static void print_strides(wf_text *text, const wf_dag *dag, const wf_buffer *buffer)
-{
-    if (!buffer->is_dense) {
-        put(text, " strides ");
-        wf_print_shape(text, dag, buffer->type.rank, buffer->strides);
-    }
-}
-
-static void print_declarations(wf_text *text, const wf_dag *dag)
-{
-    wf_text_printf(text, "version %d\n", WF_TEXT_VERSION);
-    for (uint32_t i = 0; i < dag->dims.count; i++)
-        wf_text_printf(text, "dim %s = %lld\n", dag->dims.at[i].name,
-                       (long long)dag->dims.at[i].default_value);
-    for (uint32_t i = 0; i < dag->requirements.count; i++) {
-        put(text, "require ");
-        wf_print_size(text, dag, dag->requirements.at[i].size);
-        put(text, " >= 0\n");
-    }
-    for (uint32_t i = 0; i < dag->buffers.count && !dag->buffers.at[i].is_output; i++) {
-        const wf_buffer *input = &dag->buffers.at[i];
-        wf_text_printf(text, "%s = input %s", input->name, wf_dtypes[input->type.dtype].name);
-        wf_print_shape(text, dag, input->type.rank, input->type.shape);
-        print_strides(text, dag, input);
-        put(text, "\n");
-    }
-    for (uint32_t i = 0; i < dag->scalars.count; i++) {
-        const wf_scalar_slot *scalar = &dag->scalars.at[i];
-        wf_text_printf(text, "%s = scalar %s = ", scalar->name, wf_dtypes[scalar->dtype].name);
-        print_number(text, scalar->dtype, scalar->default_value);
-        put(text, "\n");
-    }
-}
-
-static void print_result(wf_text *text, const wf_dag *dag, const wf_result *result)
-{
-    const wf_buffer *buffer = &dag->buffers.at[result->buffer];
-    const char *value = dag->names[result->value];
-    wf_text_printf(text, "%s %s", buffer->is_output ? "output" : "store", buffer->name);
-    if (result->index != WF_NO_REF)
-        wf_text_printf(text, "[%s]", dag->names[result->index]);
-    if (!buffer->is_output || strcmp(buffer->name, value) != 0)
-        wf_text_printf(text, " = %s", value);
-    if (buffer->is_output)
-        print_strides(text, dag, buffer);
-    put(text, "\n");
-}
-
-wf_status wf_dag_print(const wf_dag *dag, char **printed)
-{
-    WF_STANDARD_FLOATS;
-    wf_text text = {0};
-    print_declarations(&text, dag);
-    for (wf_ref ref = 0; ref < dag->nodes.count; ref++) {
-        const wf_node *node = &dag->nodes.at[ref];
-        if (!wf_has_statement(node))
-            continue;
-        wf_text_printf(&text, "%s = ", dag->names[ref]);
-        wf_print_call(&text, dag, node);
-        wf_text_printf(&text, "  # %s", wf_dtypes[node->dtype].name);
-        wf_print_shape(&text, dag, node->rank, node->shape);
-        put(&text, "\n");
-    }
-    for (uint32_t i = 0; i < dag->results.count; i++)
-        print_result(&text, dag, &dag->results.at[i]);
-    *printed = wf_text_take(&text);
-    return *printed ? WF_OK : wf_out_of_memory();
-}
-
-wf_status wf_trace_print(wf_trace *t, char **text)
-{
-    if (!text)
-        return wf_fail(WF_ERR_ARGUMENT, "wf_trace_print: `text` is null");
-    *text = NULL;
-    wf_dag *dag;
-    WF_TRY(wf_trace_finish(t, &dag));
-    wf_status status = wf_dag_print(dag, text);
-    wf_dag_free(dag);
-    return status;
 }

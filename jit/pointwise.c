@@ -1,4 +1,4 @@
-/* arithmetic.c: what each pointwise operation means.
+/* pointwise.c: what each pointwise operation means.
  *
  * f32 is worked in double and rounded after each step. For + - * / and sqrt that gives the bits of f32
  * arithmetic, since a double has more than twice the digits (Figueroa, "When is double rounding innocuous?").

@@ -1,4 +1,4 @@
-/* signature.c: what a trace takes and gives: dims, inputs, scalars, outputs and stores. */
+/* declarations.c: what a trace takes and gives: dims, inputs, scalars, outputs and stores. */
 #include "jit/number.h"
 #include "jit/recorder.h"
 
@@ -16,7 +16,7 @@ uint64_t wf_rule_dim(wf_recorder *r, const wf_step *step)
     wf_journal(r, &step->number, sizeof step->number);
     symbol->dim = wf_size_dim(r->dag.sizes, (int)r->dag.dims.count);
     r->default_dims[r->dag.dims.count] = step->number.i;
-    *WF_PUSH(&r->dag.arena, r->dag.dims) = (wf_dim_slot){symbol->name, step->number.i};
+    *WF_PUSH(&r->dag.arena, r->dag.dims) = (wf_dim_decl){symbol->name, step->number.i};
     return (uint64_t)wf_stamp_size(r, symbol->dim);
 }
 
@@ -51,7 +51,7 @@ uint64_t wf_rule_scalar(wf_recorder *r, const wf_step *step)
     wf_check_plain(r, step->dtype);
     check_room(r, r->dag.scalars.count, "scalars");
     wf_node node = {
-        .op = WF_OP_SCALAR, .tier = WF_TIER_SCALAR, .dtype = step->dtype, .slot = r->dag.scalars.count};
+        .op = WF_OP_SCALAR, .tier = WF_TIER_SCALAR, .dtype = step->dtype, .decl = r->dag.scalars.count};
     node.operand_dtype = wf_dtypes[node.dtype].compute;
     wf_ref ref = wf_intern(r, node);
     const char *name = wf_add_symbol(r, step->name, ref)->name;
@@ -60,7 +60,7 @@ uint64_t wf_rule_scalar(wf_recorder *r, const wf_step *step)
         wf_refuse(r, WF_ERR_ARGUMENT, "the default of %s is %lld, which does not fit %s", name,
                   (long long)step->number.i, wf_dtypes[node.dtype].name);
     wf_journal(r, &step->number, sizeof step->number);
-    *WF_PUSH(&r->dag.arena, r->dag.scalars) = (wf_scalar_slot){name, node.dtype, step->number};
+    *WF_PUSH(&r->dag.arena, r->dag.scalars) = (wf_scalar_decl){name, node.dtype, step->number};
     return wf_value_of(r, ref);
 }
 
@@ -121,7 +121,7 @@ uint64_t wf_rule_input(wf_recorder *r, const wf_step *step)
     wf_tensor_type type = wf_given_shape(r, step->dtype, step);
     wf_check_shape(r, type.dtype, type.rank, type.shape);
     wf_node node = {
-        .op = WF_OP_INPUT, .tier = WF_TIER_RANK_0, .dtype = step->dtype, .slot = r->dag.buffers.count};
+        .op = WF_OP_INPUT, .tier = WF_TIER_RANK_0, .dtype = step->dtype, .decl = r->dag.buffers.count};
     node.operand_dtype = wf_dtypes[node.dtype].compute;
     node.rank = (uint8_t)step->rank;
     node.shape = type.shape;
@@ -201,8 +201,8 @@ uint64_t wf_rule_output(wf_recorder *r, const wf_step *step)
 
     value = wf_settle(r, value);
     const wf_node *x = wf_node_at(r, value);
-    if (x->op == WF_OP_INPUT && r->dag.buffers.at[x->slot].is_stored &&
-        r->dag.buffers.at[x->slot].name == symbol->name)
+    if (x->op == WF_OP_INPUT && r->dag.buffers.at[x->decl].is_stored &&
+        r->dag.buffers.at[x->decl].name == symbol->name)
         refuse_stored_output(r, symbol->name);
     wf_tensor_type type = wf_type_of(x);
     wf_buffer *buffer = add_buffer(r, symbol->name, &type, step->strides);
@@ -222,8 +222,8 @@ uint64_t wf_rule_store(wf_recorder *r, const wf_step *step)
         wf_refuse(r, WF_ERR_ARGUMENT,
                   "only an input can be written, and this is the result of %s; use an output",
                   wf_ops[input->op].name);
-    wf_buffer *buffer = &r->dag.buffers.at[input->slot];
-    if (buffer->is_stored && (index == WF_NO_REF || r->stored_whole.at[input->slot]))
+    wf_buffer *buffer = &r->dag.buffers.at[input->decl];
+    if (buffer->is_stored && (index == WF_NO_REF || r->stored_whole.at[input->decl]))
         wf_refuse(r, WF_ERR_ARGUMENT, "%s is already stored to; only stores with an index may share an input",
                   buffer->name);
     if (wf_find_symbol(r, buffer->name)->is_output)
@@ -237,7 +237,7 @@ uint64_t wf_rule_store(wf_recorder *r, const wf_step *step)
     wf_check_broadcast(r, "the value", x, written.rank, written.shape);
     check_no_overlap(r, buffer);
     buffer->is_stored = true;
-    r->stored_whole.at[input->slot] = index == WF_NO_REF;
-    add_result(r, (wf_result){input->slot, value, index});
+    r->stored_whole.at[input->decl] = index == WF_NO_REF;
+    add_result(r, (wf_result){input->decl, value, index});
     return 0;
 }

@@ -6,8 +6,8 @@
 #ifndef WF_JIT_PARSER_H
 #define WF_JIT_PARSER_H
 
-#include "jit/lexer.h"
 #include "jit/recorder.h"
+#include "jit/text/lexer.h"
 
 typedef struct {
     wf_lexer lexer;

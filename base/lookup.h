@@ -1,6 +1,6 @@
 /* lookup.h: a hash index over the items of an array that lives elsewhere. */
-#ifndef WF_JIT_LOOKUP_H
-#define WF_JIT_LOOKUP_H
+#ifndef WF_BASE_LOOKUP_H
+#define WF_BASE_LOOKUP_H
 
 #include "base/memory.h"
 
@@ -8,11 +8,11 @@
 
 typedef struct {
     uint32_t hash, item_plus_1;
-} wf_lookup_slot;
+} wf_lookup_cell;
 
 /* Start from {0}. */
 typedef struct {
-    wf_lookup_slot *slots;
+    wf_lookup_cell *cells;
     uint32_t count, capacity;
 } wf_lookup;
 
@@ -20,11 +20,11 @@ typedef struct {
 static inline bool wf_lookup_next(const wf_lookup *lookup, uint64_t hash, uint32_t *probe, uint32_t *item)
 {
     while (lookup->capacity) {
-        wf_lookup_slot slot = lookup->slots[(hash + (*probe)++) & (lookup->capacity - 1)];
-        if (!slot.item_plus_1)
+        wf_lookup_cell cell = lookup->cells[(hash + (*probe)++) & (lookup->capacity - 1)];
+        if (!cell.item_plus_1)
             break;
-        if (slot.hash == (uint32_t)hash) {
-            *item = slot.item_plus_1 - 1;
+        if (cell.hash == (uint32_t)hash) {
+            *item = cell.item_plus_1 - 1;
             return true;
         }
     }

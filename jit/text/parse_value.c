@@ -1,8 +1,9 @@
 /* parse_value.c: numbers, dtypes, size formulas and calls. Only brackets recurse, and the lexer bounds them.
  */
 #include "jit/intrinsic.h"
+#include "jit/notation.h"
 #include "jit/number.h"
-#include "jit/parser.h"
+#include "jit/text/parser.h"
 
 #include <errno.h>
 #include <math.h>

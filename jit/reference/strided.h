@@ -1,11 +1,11 @@
-/* tensor.h: strided host memory, for the reference evaluator.
+/* strided.h: strided host memory, for the reference evaluator.
  *
  * Every tensor has WF_MAX_RANK axes, the first ones of size 1, and an axis of size 1 has stride 0. So an
  * index into a result is also one into each operand that broadcasts to it. A block type counts blocks on its
  * last axis.
  */
-#ifndef WF_JIT_TENSOR_H
-#define WF_JIT_TENSOR_H
+#ifndef WF_JIT_STRIDED_H
+#define WF_JIT_STRIDED_H
 
 #include "wavefuse.h"
 

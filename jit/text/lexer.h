@@ -5,7 +5,6 @@
 #include "base/error.h"
 #include "jit/name.h"
 
-#include <locale.h>
 #include <setjmp.h>
 
 enum { WF_MAX_TEXT_BYTES = 1 << 28, WF_MAX_NESTING = 256 };
@@ -53,8 +52,5 @@ typedef struct {
 
 /* The text of a name, or that of a number without its underscores. */
 wf_word wf_word_of(wf_token token);
-
-/* For reading and writing numbers, whatever locale the host has set. */
-locale_t wf_c_locale(void);
 
 #endif

@@ -1,13 +1,10 @@
-#include "jit/lexer.h"
+#include "jit/text/lexer.h"
 
 #include "base/memory.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-
-/* The C library hands out one static object for this locale, so there is nothing to fail or to release. */
-locale_t wf_c_locale(void) { return newlocale(LC_ALL_MASK, "C", (locale_t)0); }
 
 /* ---- Encodings ---- */
 

@@ -1,6 +1,6 @@
 /* table.h: a hash table from byte strings to small zeroed records, in an arena that has `on_failure` set. */
-#ifndef WF_PLAN_TABLE_H
-#define WF_PLAN_TABLE_H
+#ifndef WF_BASE_TABLE_H
+#define WF_BASE_TABLE_H
 
 #include "base/memory.h"
 

@@ -1,4 +1,4 @@
-#include "jit/tensor.h"
+#include "jit/reference/strided.h"
 
 #include "base/error.h"
 #include "jit/number.h"

@@ -1,4 +1,4 @@
-/* builder.c: the recording calls of wavefuse.h. Each only packs its arguments for a rule. */
+/* record_calls.c: the recording calls of wavefuse.h. Each only packs its arguments for a rule. */
 #include "jit/recorder.h"
 
 wf_value wf_record_op(wf_trace *t, const wf_step *step)
