@@ -1,9 +1,10 @@
 #include "base/error.h"
 
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "base/lock.h"
 
 static _Thread_local char last_error[WF_MAX_MESSAGE];
 
@@ -30,18 +31,18 @@ wf_status wf_out_of_memory(void) { return wf_fail(WF_ERR_MEMORY, "out of host me
 
 void wf_set_log(wf_log_callback callback, void *user)
 {
-    pthread_mutex_lock(&logger.lock);
+    wf_lock(&logger.lock);
     logger.callback = callback;
     logger.user = user;
-    pthread_mutex_unlock(&logger.lock);
+    wf_unlock(&logger.lock);
 }
 
 void wf_log(wf_log_level level, const char *format, ...)
 {
-    pthread_mutex_lock(&logger.lock);
+    wf_lock(&logger.lock);
     wf_log_callback callback = logger.callback;
     void *user = logger.user;
-    pthread_mutex_unlock(&logger.lock);
+    wf_unlock(&logger.lock);
     if (!callback)
         return;
     char message[WF_MAX_MESSAGE];

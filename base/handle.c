@@ -1,8 +1,8 @@
 #include "base/handle.h"
 
+#include "base/lock.h"
 #include "base/memory.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 /* A ticket is kind:4, serial:38, slot:22. Its kind puts it outside the addresses that a process can have. */
@@ -54,10 +54,10 @@ static uint32_t take_slot(void)
 
 void *wf_handle_new(wf_handle_kind kind, void *object)
 {
-    pthread_mutex_lock(&table.lock);
+    wf_lock(&table.lock);
     uint32_t index = take_slot();
     uint64_t serial = ++table.serial % (UINT64_C(1) << (KIND_SHIFT - SLOT_BITS));
-    pthread_mutex_unlock(&table.lock);
+    wf_unlock(&table.lock);
     if (index == MAX_SLOTS) {
         wf_out_of_memory();
         return NULL;
@@ -93,7 +93,7 @@ void *wf_handle_drop(wf_handle_kind kind, const void *handle)
 {
     uint64_t ticket = (uintptr_t)handle;
     void *object = NULL;
-    pthread_mutex_lock(&table.lock);
+    wf_lock(&table.lock);
     table_slot *slot = slot_of(kind, ticket);
     if (slot) {
         object = atomic_load_explicit(&slot->object, memory_order_relaxed);
@@ -101,6 +101,6 @@ void *wf_handle_drop(wf_handle_kind kind, const void *handle)
         slot->next_free = table.first_free;
         table.first_free = ticket % MAX_SLOTS;
     }
-    pthread_mutex_unlock(&table.lock);
+    wf_unlock(&table.lock);
     return object;
 }

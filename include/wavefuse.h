@@ -54,7 +54,7 @@ typedef enum {
     WF_ERR_UNSUPPORTED, /* not on this target, this device or this library */
     WF_ERR_MEMORY,      /* out of host or device memory */
     WF_ERR_LIBRARY,     /* LLVM, comgr, HIP or CUDA cannot be opened */
-    WF_ERR_COMPILE,     /* LLVM or comgr failed */
+    WF_ERR_COMPILE,     /* LLVM or the linker failed */
     WF_ERR_NO_DEVICE,   /* there is no such GPU */
     WF_ERR_DEVICE,      /* HIP or CUDA returned an error */
     WF_ERR_FAULT,       /* the simulator caught a kernel at fault */
@@ -227,7 +227,8 @@ enum {
     WF_BATCH_INVARIANT = 2, /* a row's bits do not depend on the batch around it */
     WF_FAST_MATH = 4,       /* division, square root and functions may lose their last bits */
     WF_NO_CACHE = 8,        /* neither look in the caches nor add to them */
-    WF_AUTOTUNE = 16        /* at first use on a GPU, time a few geometries; the cache keeps the winner */
+    WF_AUTOTUNE = 16,       /* at first use on a GPU, time a few geometries; the cache keeps the winner */
+    WF_LINK_WITH_COMGR = 32 /* link through AMD's comgr, to compare against; it needs TMPDIR */
 };
 
 typedef struct {

@@ -1,10 +1,10 @@
 #include "jit/intrinsic.h"
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "jit/name.h"
 #include "jit/op.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,7 +38,7 @@ wf_status wf_load_intrinsics(void)
     if (loaded || loading)
         return WF_OK;
     wf_status status = WF_OK;
-    pthread_mutex_lock(&lock);
+    wf_lock(&lock);
     if (!loaded) {
         loading = true;
         status = wf_register_builtin_intrinsics();
@@ -47,7 +47,7 @@ wf_status wf_load_intrinsics(void)
             forget_all();
         loaded = status == WF_OK;
     }
-    pthread_mutex_unlock(&lock);
+    wf_unlock(&lock);
     return status;
 }
 
@@ -230,8 +230,8 @@ wf_status wf_register_intrinsic(const wf_intrinsic *intrinsic)
     if (loading)
         return append(intrinsic);
     WF_TRY(wf_load_intrinsics());
-    pthread_mutex_lock(&lock);
+    wf_lock(&lock);
     status = append(intrinsic);
-    pthread_mutex_unlock(&lock);
+    wf_unlock(&lock);
     return status;
 }

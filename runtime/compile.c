@@ -18,7 +18,7 @@
 #define DEFAULT_TARGET "gfx942"
 
 enum {
-    CODE_FLAGS = WF_UNFUSED | WF_BATCH_INVARIANT | WF_FAST_MATH,
+    CODE_FLAGS = WF_UNFUSED | WF_BATCH_INVARIANT | WF_FAST_MATH | WF_LINK_WITH_COMGR,
     ALL_FLAGS = CODE_FLAGS | WF_NO_CACHE | WF_AUTOTUNE
 };
 
@@ -152,7 +152,9 @@ static const char *explain_compile(wf_body *body, int slot, const int64_t *dims,
     for (uint32_t i = 0; dims && i < body->signature.dim_count; i++)
         wf_text_printf(&text, "%s%s=%" PRId64, i ? " " : ", at ", body->signature.dims[i].name, dims[i]);
     wf_text_printf(&text, "; %s", miss);
+    wf_defer_fork();
     const char *reason = text.failed ? NULL : wf_arena_copy(&body->arena, text.data, text.length + 1, 1);
+    wf_allow_fork();
     wf_text_free(&text);
     return reason;
 }
@@ -236,9 +238,10 @@ static wf_status dump_trace(const wf_body *body, const wf_compile_options *optio
     if (body->target)
         wf_text_printf(&text, body->target->family == WF_HOPPER ? " --device cuda" : " --device sim:%s",
                        body->target->name);
-    wf_text_printf(&text, "%s%s%s", body->flags & WF_UNFUSED ? " --unfused" : "",
+    wf_text_printf(&text, "%s%s%s%s", body->flags & WF_UNFUSED ? " --unfused" : "",
                    body->flags & WF_BATCH_INVARIANT ? " --batch-invariant" : "",
-                   body->flags & WF_FAST_MATH ? " --fast-math" : "");
+                   body->flags & WF_FAST_MATH ? " --fast-math" : "",
+                   body->flags & WF_LINK_WITH_COMGR ? " --link-with-comgr" : "");
     for (size_t i = 0; options->dims && i < options->dim_count && i < body->signature.dim_count; i++)
         wf_text_printf(&text, " --set %s=%" PRId64, body->signature.dims[i].name, options->dims[i]);
     wf_text_printf(&text, "\n%s", trace);

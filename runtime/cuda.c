@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/library.h"
 #include "base/memory.h"
 #include "runtime/cuda_api.h"
 #include "runtime/driver.h"
@@ -18,7 +19,9 @@ enum { HOPPER = 9 };
 #define POINTER(name, parameters) __typeof__(unsigned parameters) *name;
 typedef struct {
     wf_driver base;
-    WF_CUDA_CALLS(POINTER)
+    struct {
+        WF_CUDA_CALLS(POINTER)
+    } api;
     int ordinal, device;
     wf_cu_context context;
 } cuda_driver;
@@ -35,7 +38,7 @@ static bool succeeded(visit *v, const char *call, unsigned result)
 {
     if (result != WF_CUDA_SUCCESS && v->status == WF_OK) {
         const char *text = NULL;
-        v->cuda->cuGetErrorString(result, &text);
+        v->cuda->api.cuGetErrorString(result, &text);
         v->status = wf_fail(result == WF_CUDA_ERROR_OUT_OF_MEMORY ? WF_ERR_MEMORY : WF_ERR_DEVICE,
                             "%s failed on cuda:%d with error %u: %s", call, v->cuda->ordinal, result,
                             text ? text : "unknown");
@@ -44,7 +47,7 @@ static bool succeeded(visit *v, const char *call, unsigned result)
 }
 
 /* CALL does nothing after a failure; ALWAYS is for cleaning up. Both say whether the call succeeded. */
-#define ALWAYS(v, call, ...) succeeded(v, #call, (v)->cuda->call(__VA_ARGS__))
+#define ALWAYS(v, call, ...) succeeded(v, #call, (v)->cuda->api.call(__VA_ARGS__))
 #define CALL(v, call, ...) ((v)->status == WF_OK && ALWAYS(v, call, __VA_ARGS__))
 
 static visit enter(wf_driver *driver)
@@ -78,7 +81,7 @@ static wf_status leave(visit *v)
 static void cuda_close(wf_driver *driver)
 {
     cuda_driver *cuda = (cuda_driver *)driver;
-    cuda->cuDevicePrimaryCtxRelease_v2(cuda->device);
+    cuda->api.cuDevicePrimaryCtxRelease_v2(cuda->device);
     free(cuda);
 }
 
@@ -187,23 +190,14 @@ static wf_status cuda_time(wf_driver *driver, void *stream, wf_status (*queue)(v
 
 static wf_status bind_library(cuda_driver *cuda)
 {
-#define SLOT(name, parameters) {#name, offsetof(cuda_driver, name)},
-    static const struct {
-        const char *name;
-        size_t offset;
-    } slots[] = {WF_CUDA_CALLS(SLOT)};
-
-    void *library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
+#define NAME(name, parameters) WF_SYMBOL(name)
+    void *library = wf_library_open("libcuda.so.1");
     if (!library)
         return wf_fail(WF_ERR_NO_DEVICE, "no NVIDIA GPU can be used without its driver: %s", dlerror());
-    for (size_t i = 0; i < WF_COUNT(slots); i++) {
-        void *address = dlsym(library, slots[i].name);
-        if (!address)
-            return wf_fail(WF_ERR_LIBRARY, "the NVIDIA driver has no %s; CUDA 12 or later is needed",
-                           slots[i].name);
-        memcpy((char *)cuda + slots[i].offset, (const void *)&address, sizeof address);
-    }
-    return WF_OK;
+    const char *missing = wf_library_bind(library, WF_CUDA_CALLS(NAME), &cuda->api);
+    return missing
+               ? wf_fail(WF_ERR_LIBRARY, "the NVIDIA driver has no %s; CUDA 12 or later is needed", missing)
+               : WF_OK;
 }
 
 static wf_status find_device(cuda_driver *cuda)

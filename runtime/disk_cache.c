@@ -16,6 +16,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "runtime/api.h"
 #include "runtime/cache.h"
 #include "runtime/files.h"
@@ -77,9 +78,9 @@ static void folder_from_environment(char folder[MAX_FOLDER])
 /* False if the disk cache is off. */
 static bool current_settings(settings *s)
 {
-    pthread_mutex_lock(&state.lock);
+    wf_lock(&state.lock);
     *s = state.chosen;
-    pthread_mutex_unlock(&state.lock);
+    wf_unlock(&state.lock);
     if (!s->folder[0])
         folder_from_environment(s->folder);
     if (s->max_bytes < 0)
@@ -91,10 +92,10 @@ wf_status wf_cache_configure(const char *directory, int64_t max_bytes)
 {
     if (directory && strlen(directory) >= MAX_FOLDER)
         return wf_fail(WF_ERR_LIMIT, "the cache folder's name must be shorter than %d bytes", MAX_FOLDER);
-    pthread_mutex_lock(&state.lock);
+    wf_lock(&state.lock);
     (void)snprintf(state.chosen.folder, MAX_FOLDER, "%s", directory ? directory : "");
     state.chosen.max_bytes = max_bytes;
-    pthread_mutex_unlock(&state.lock);
+    wf_unlock(&state.lock);
     return WF_OK;
 }
 
@@ -130,7 +131,9 @@ bool wf_disk_begin_key(wf_text *key)
     if (!current_settings(&s))
         return false;
     wf_text_printf(key, "wavefuse " WF_VERSION ";");
+    wf_defer_fork(); /* the walk holds a lock of the loader's */
     dl_iterate_phdr(append_own_notes, key);
+    wf_allow_fork();
     return true;
 }
 
@@ -229,12 +232,12 @@ static wf_status sweep(const char *path, uint64_t most, uint64_t *left)
  * processes then share the work, and do not each pay for it. */
 static wf_status keep_bound(const settings *s, wf_digest key, size_t added)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static wf_claim claim;
     static uint64_t known_folder, bytes_then, written_since;
     uint64_t most = (uint64_t)s->max_bytes, interval = most / 16;
     uint64_t folder = wf_mix(wf_digest_of(s->folder, strlen(s->folder)).low, most);
     wf_status status = WF_OK;
-    pthread_mutex_lock(&lock);
+    wf_claim_take(&claim);
     if (folder != known_folder) {
         known_folder = folder;
         bytes_then = 0;
@@ -245,7 +248,7 @@ static wf_status keep_bound(const settings *s, wf_digest key, size_t added)
         status = sweep(s->folder, most, &bytes_then);
         written_since = 0;
     }
-    pthread_mutex_unlock(&lock);
+    wf_claim_release(&claim);
     return status;
 }
 

@@ -144,9 +144,9 @@ static void place_info(block *out, const wf_use *use, const wf_binding *b)
 
 static wf_status describe(wf_use *use, const wf_binding *b, wf_program_info **info)
 {
-    pthread_mutex_lock(&use->body->lock);
+    wf_claim_take(&use->body->lock);
     wf_use snapshot = *use;
-    pthread_mutex_unlock(&use->body->lock);
+    wf_claim_release(&use->body->lock);
     block out = {0};
     place_info(&out, &snapshot, b);
     out.start = wf_calloc(1, out.used);

@@ -152,11 +152,11 @@ static wf_status tune_once(wf_body *body, wf_device_state *device, const wf_bind
     if (capturing)
         return WF_OK;
     wf_variant *winner = NULL;
-    pthread_mutex_lock(&body->lock);
+    wf_claim_take(&body->lock);
     wf_status status = body->tuned[b->slot] ? WF_OK : body->compiler->tune(body, device, b, &winner);
     if (winner)
         body->tuned[b->slot] = winner;
-    pthread_mutex_unlock(&body->lock);
+    wf_claim_release(&body->lock);
     return status;
 }
 

@@ -53,23 +53,23 @@ static wf_body *remove_oldest(void)
 /* Releasing a body may call the driver, so it happens outside the lock. */
 static void unlock_and_release(wf_body **bodies, size_t count)
 {
-    pthread_mutex_unlock(&cache.lock);
+    wf_unlock(&cache.lock);
     for (size_t i = 0; i < count; i++)
         wf_body_release(bodies[i]);
 }
 
 wf_body *wf_memory_find(wf_digest digest, const wf_target *target, uint32_t flags)
 {
-    pthread_mutex_lock(&cache.lock);
+    wf_lock(&cache.lock);
     wf_body *body = find(digest, target, flags);
-    pthread_mutex_unlock(&cache.lock);
+    wf_unlock(&cache.lock);
     return body;
 }
 
 wf_variant *wf_memory_find_variant(wf_digest key, int slot)
 {
     wf_variant *found = NULL;
-    pthread_mutex_lock(&cache.lock);
+    wf_lock(&cache.lock);
     for (size_t i = 0; i < cache.count && !found; i++) {
         wf_variant *variant = cache.entries[i].body->variants[slot];
         if (variant && wf_digest_equal(variant->key, key)) {
@@ -77,7 +77,7 @@ wf_variant *wf_memory_find_variant(wf_digest key, int slot)
             found = variant;
         }
     }
-    pthread_mutex_unlock(&cache.lock);
+    wf_unlock(&cache.lock);
     return found;
 }
 
@@ -85,7 +85,7 @@ wf_body *wf_memory_add(wf_body *body)
 {
     wf_body *evicted[CAPACITY];
     size_t count = 0;
-    pthread_mutex_lock(&cache.lock);
+    wf_lock(&cache.lock);
     wf_body *found = find(body->digest, body->target, body->flags);
     if (!found) {
         while (cache.count == CAPACITY || cache.nodes > MAX_NODES)
@@ -103,7 +103,7 @@ void wf_memory_clear(void)
 {
     wf_body *evicted[CAPACITY];
     size_t count = 0;
-    pthread_mutex_lock(&cache.lock);
+    wf_lock(&cache.lock);
     while (cache.count)
         evicted[count++] = remove_oldest();
     unlock_and_release(evicted, count);

@@ -26,10 +26,8 @@ void wf_variant_release(wf_variant *variant)
 wf_body *wf_body_new(void)
 {
     wf_body *body = wf_calloc(1, sizeof *body);
-    if (body) {
+    if (body)
         atomic_init(&body->references, 1);
-        pthread_mutex_init(&body->lock, NULL);
-    }
     return body;
 }
 
@@ -43,7 +41,6 @@ void wf_body_release(wf_body *body)
     }
     if (body->compiler)
         body->compiler->release(body->dag);
-    pthread_mutex_destroy(&body->lock);
     wf_arena_free(&body->arena);
     free(body);
 }
@@ -93,9 +90,9 @@ wf_status wf_variant_for(wf_use *use, int slot, const int64_t *dims, wf_variant 
     *variant = body->variants[slot];
     if (*variant)
         return WF_OK;
-    pthread_mutex_lock(&body->lock);
+    wf_claim_take(&body->lock);
     wf_status status = fill_slot(use, slot, dims);
-    pthread_mutex_unlock(&body->lock);
+    wf_claim_release(&body->lock);
     *variant = body->variants[slot];
     return status;
 }

@@ -6,9 +6,9 @@
 #ifndef WF_RUNTIME_PROGRAM_H
 #define WF_RUNTIME_PROGRAM_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 
+#include "base/lock.h"
 #include "emit/executable.h"
 #include "jit/dag.h"
 #include "plan/target.h"
@@ -87,7 +87,7 @@ struct wf_body {
     wf_signature signature;
     wf_variant *_Atomic variants[WF_SLOTS];
     wf_variant *_Atomic tuned[WF_SLOTS];
-    pthread_mutex_t lock; /* held while a slot is filled, so that a variant is built once */
+    wf_claim lock; /* held while a slot is filled, so that a variant is built once */
     wf_arena arena;
 
     const char *text; /* of an imported program */

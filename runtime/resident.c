@@ -27,7 +27,7 @@ struct wf_workspace {
 };
 
 /* Guards changes to the lists of modules, which link variants and devices both ways. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static wf_claim lock;
 /* Closed devices that graphs may still use. */
 static wf_device_state *retained;
 
@@ -78,22 +78,26 @@ static wf_status load(wf_device_state *device, wf_variant *variant)
             return status;
         }
     }
+    wf_defer_fork();
     module->link_of_device = &device->modules;
     module->next_of_device = device->modules;
     if (device->modules)
         device->modules->link_of_device = &module->next_of_device;
     device->modules = module;
     module->device = device;
+    wf_allow_fork();
     return WF_OK;
 }
 
 static wf_status unload(wf_module *module)
 {
     wf_driver *driver = module->device->driver;
+    wf_defer_fork();
     *module->link_of_device = module->next_of_device;
     if (module->next_of_device)
         module->next_of_device->link_of_device = module->link_of_device;
     module->device = NULL;
+    wf_allow_fork();
     return driver->calls->unload(driver, module->handle);
 }
 
@@ -102,9 +106,9 @@ wf_status wf_module_for(wf_device_state *device, wf_variant *variant, wf_module 
     *module = find_module(variant, device);
     if (*module)
         return WF_OK;
-    pthread_mutex_lock(&lock);
+    wf_claim_take(&lock);
     wf_status status = find_module(variant, device) ? WF_OK : load(device, variant);
-    pthread_mutex_unlock(&lock);
+    wf_claim_release(&lock);
     *module = find_module(variant, device);
     return status;
 }
@@ -119,9 +123,9 @@ void wf_unload_variant(wf_variant *variant)
 {
     for (wf_module *module = variant->modules, *next; module; module = next) {
         next = module->next_of_variant;
-        pthread_mutex_lock(&lock);
+        wf_claim_take(&lock);
         wf_status status = module->device ? unload(module) : WF_OK;
-        pthread_mutex_unlock(&lock);
+        wf_claim_release(&lock);
         report(status);
         free(module);
     }
@@ -269,7 +273,7 @@ void wf_retire_device(wf_device_state *device)
 {
     release_workspaces(device);
     wf_status status = WF_OK;
-    pthread_mutex_lock(&lock);
+    wf_claim_take(&lock);
     for (wf_module *module = device->modules, *next; module; module = next) {
         next = module->next_of_device;
         if (!module->captured && unload(module) != WF_OK)
@@ -280,7 +284,7 @@ void wf_retire_device(wf_device_state *device)
         device->next_retained = retained;
         retained = device;
     }
-    pthread_mutex_unlock(&lock);
+    wf_claim_release(&lock);
     report(status);
     if (!captured) {
         device->driver->calls->close(device->driver);

@@ -42,6 +42,7 @@ void job_take(job *j, arguments *args, const char *help)
         take_flag(args, "--verbose", &j->verbose) || take_bit(args, "--unfused", &j->flags, WF_UNFUSED) ||
         take_bit(args, "--batch-invariant", &j->flags, WF_BATCH_INVARIANT) ||
         take_bit(args, "--fast-math", &j->flags, WF_FAST_MATH) ||
+        take_bit(args, "--link-with-comgr", &j->flags, WF_LINK_WITH_COMGR) ||
         take_bit(args, "--no-cache", &j->flags, WF_NO_CACHE))
         return;
     const char *word = *args->next++;

@@ -10,6 +10,7 @@
     "  --unfused           compile one launch for each operation, to compare against\n"                \
     "  --batch-invariant   keep a row's bits independent of the batch around it\n"                     \
     "  --fast-math         let division, square root and functions lose their last bits\n"             \
+    "  --link-with-comgr   link through AMD's comgr instead of in memory, to compare against\n"        \
     "  --no-cache          neither look in the caches nor add to them\n"                               \
     "  --plugin LIBRARY    call wavefuse_plugin() in this shared library, to register intrinsics\n"    \
     "  --verbose           print the library's log, which says why each compile happened\n"            \

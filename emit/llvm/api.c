@@ -1,12 +1,12 @@
 #include "emit/llvm/api.h"
 
-#include <dlfcn.h>
 #include <llvm/Config/llvm-config.h>
-#include <pthread.h>
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/error.h"
-#include "base/llvm_library.h"
+#include "base/library.h"
+#include "base/lock.h"
 
 #if LLVM_VERSION_MAJOR < 19
 #error "wavefuse needs LLVM 19 or later"
@@ -49,8 +49,6 @@ bool wf_llvm_fence_lds(LLVMContextRef context, LLVMBuilderRef builder, LLVMAtomi
     return true;
 }
 #else
-#define NEWER_FUNCTIONS(X)
-
 bool wf_llvm_fence_lds(LLVMContextRef context, LLVMBuilderRef builder, LLVMAtomicOrdering ordering)
 {
     (void)context, (void)builder, (void)ordering;
@@ -58,32 +56,27 @@ bool wf_llvm_fence_lds(LLVMContextRef context, LLVMBuilderRef builder, LLVMAtomi
 }
 #endif
 
-static wf_status bind_functions(void *library)
+static wf_status bind_functions(void)
 {
-#define ROW(name) {"LLVM" #name, (void *)&wf_llvm.name},
-#define NEWER_ROW(name) {"LLVM" #name, (void *)&newer.name},
-    static const struct {
-        const char *name;
-        void *slot;
-    } rows[] = {WF_LLVM_FUNCTIONS(ROW) NEWER_FUNCTIONS(NEWER_ROW)};
-    for (size_t i = 0; i < WF_COUNT(rows); i++) {
-        void *function = dlsym(library, rows[i].name);
-        if (!function)
-            return wf_fail(WF_ERR_LIBRARY, "this LLVM lacks %s", rows[i].name);
-        memcpy(rows[i].slot, (const void *)&function, sizeof function);
-    }
-    return WF_OK;
+#define NAME(name) WF_SYMBOL(LLVM##name)
+#ifdef NEWER_FUNCTIONS
+    WF_TRY(wf_llvm_bind(NEWER_FUNCTIONS(NAME), &newer));
+#endif
+    return wf_llvm_bind(WF_LLVM_FUNCTIONS(NAME), &wf_llvm);
 }
 
-wf_status wf_llvm_load(void)
+wf_status wf_llvm_begin(void)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static bool loaded;
-    void *library = NULL;
-    WF_TRY(wf_llvm_library(&library));
-    pthread_mutex_lock(&lock);
-    wf_status status = loaded ? WF_OK : bind_functions(library);
-    loaded = status == WF_OK;
-    pthread_mutex_unlock(&lock);
+    static atomic_bool bound;
+    WF_TRY(wf_llvm_enter());
+    if (bound)
+        return WF_OK;
+    wf_lock(&lock);
+    wf_status status = bound ? WF_OK : bind_functions();
+    bound = status == WF_OK;
+    wf_unlock(&lock);
+    if (status != WF_OK)
+        wf_llvm_leave();
     return status;
 }

@@ -14,7 +14,7 @@
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
-#include "wavefuse.h"
+#include "base/llvm_library.h"
 
 /* clang-format off */
 #define WF_LLVM_FUNCTIONS(X) \
@@ -63,9 +63,10 @@ typedef struct {
     WF_LLVM_FUNCTIONS(WF_LLVM_POINTER)
 } wf_llvm_api;
 
-/* Good once wf_llvm_load has succeeded. */
+/* Good between wf_llvm_enter and wf_llvm_leave, once wf_llvm_begin has succeeded. */
 extern wf_llvm_api wf_llvm;
-wf_status wf_llvm_load(void);
+/* wf_llvm_enter, which also fills the table. */
+wf_status wf_llvm_begin(void);
 
 /* The function attribute, and its value, that keeps a kernel out of the accumulator registers. */
 extern const char *const wf_llvm_no_agprs[2];

@@ -2,16 +2,13 @@
 
 #include <dlfcn.h>
 #include <limits.h>
-#include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/error.h"
-#include "base/host_library.h"
-#include "emit/llvm/api.h"
+#include "base/library.h"
+#include "base/llvm_library.h"
 #include "emit/llvm/comgr_api.h"
 
 #define OVERRIDE "WAVEFUSE_COMGR_LIBRARY"
@@ -19,71 +16,40 @@
 #define POINTER(name, result, ...) result (*(name))(__VA_ARGS__);
 static struct {
     WF_COMGR_FUNCTIONS(POINTER)
-    wf_comgr_action link;
-    bool shares_llvm;
-    atomic_bool loaded;
+    wf_comgr_action join, link; /* 0 until it is open */
 } comgr;
+
+/* comgr keeps pointers into its list of input files while that grows, which it does past this many. */
+enum { MAX_INPUTS = 128 };
 
 /* ---- Loading ---- */
 
-static void *open_in(const char *root, const char *folder)
-{
-    void *library = NULL;
-    for (int major = 3; root && major >= 2 && !library; major--) {
-        char path[PATH_MAX];
-        if (snprintf(path, sizeof path, "%s%slibamd_comgr.so.%d", root, folder, major) < PATH_MAX)
-            library = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-    }
-    return library;
-}
-
-/* HIP may open its comgr late, by soname, and would then be handed ours. So ours must be that one. */
-static void *open_beside_hip(void)
-{
-    char folder[PATH_MAX];
-    void *hip = wf_host_library("libamdhip64");
-    return hip && dlinfo(hip, RTLD_DI_ORIGIN, folder) == 0 ? open_in(folder, "/") : NULL;
-}
-
 static void *open_file(void)
 {
+    static const char *const files[] = {"libamd_comgr.so.3", "libamd_comgr.so.2", NULL};
     const char *named = secure_getenv(OVERRIDE);
     if (named && *named)
-        return dlopen(named, RTLD_LAZY | RTLD_LOCAL);
-    void *library = wf_host_library("libamd_comgr");
-    if (!library)
-        library = open_beside_hip();
-    if (!library)
-        library = open_in(secure_getenv("ROCM_PATH"), "/lib/");
-    if (!library)
-        library = open_in("", "");
-    return library ? library : open_in("/opt/rocm", "/lib/");
-}
-
-static wf_status bind_functions(void *library)
-{
-#define ROW(name, ...) {"amd_comgr_" #name, (void *)&comgr.name},
-    static const struct {
-        const char *name;
-        void *slot;
-    } rows[] = {WF_COMGR_FUNCTIONS(ROW)};
-    for (size_t i = 0; i < WF_COUNT(rows); i++) {
-        void *function = dlsym(library, rows[i].name);
-        if (!function)
-            return wf_fail(WF_ERR_LIBRARY, "the comgr library lacks %s; check " OVERRIDE, rows[i].name);
-        memcpy(rows[i].slot, (const void *)&function, sizeof function);
-    }
-    return WF_OK;
+        return wf_library_open(named);
+    void *library = wf_library_of_host("libamd_comgr");
+    if (library)
+        return library;
+    /* HIP may open its comgr late, by soname, and would then be handed ours. So ours must be that one. */
+    char folder[PATH_MAX];
+    void *hip = wf_library_of_host("libamdhip64");
+    return wf_library_of_rocm(hip && dlinfo(hip, RTLD_DI_ORIGIN, folder) == 0 ? folder : NULL, files);
 }
 
 static wf_status open_library(void)
 {
+#define NAME(name, ...) WF_SYMBOL(amd_comgr_##name)
     void *library = open_file();
     if (!library)
         return wf_fail(WF_ERR_LIBRARY,
                        "cannot open comgr: %s; install libamd-comgr, or set " OVERRIDE " to its path",
                        dlerror());
-    WF_TRY(bind_functions(library));
+    const char *missing = wf_library_bind(library, WF_COMGR_FUNCTIONS(NAME), &comgr);
+    if (missing)
+        return wf_fail(WF_ERR_LIBRARY, "the comgr library lacks %s; check " OVERRIDE, missing);
     size_t major = 0;
     size_t minor = 0;
     comgr.get_version(&major, &minor);
@@ -91,45 +57,8 @@ static wf_status open_library(void)
         return wf_fail(WF_ERR_LIBRARY, "comgr %zu.%zu is not supported; set " OVERRIDE " to a version 2 or 3",
                        major, minor);
     comgr.link = major == 2 ? WF_COMGR_2_LINK : WF_COMGR_3_LINK;
-    comgr.shares_llvm = dlsym(library, "LLVMContextCreate") == (void *)wf_llvm.ContextCreate;
-    comgr.loaded = true;
+    comgr.join = major == 2 ? WF_COMGR_2_JOIN : WF_COMGR_3_JOIN;
     return WF_OK;
-}
-
-wf_status wf_comgr_load(void)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&lock);
-    wf_status status = comgr.loaded ? WF_OK : open_library();
-    pthread_mutex_unlock(&lock);
-    return status;
-}
-
-bool wf_comgr_is_loaded(void) { return comgr.loaded; }
-
-/* ---- Taking turns ---- */
-
-static pthread_rwlock_t llvm_options = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-
-void wf_comgr_hold_links(void) { pthread_rwlock_rdlock(&llvm_options); }
-void wf_comgr_allow_links(void) { pthread_rwlock_unlock(&llvm_options); }
-
-/* Old versions have no lock of their own. All put the signal handlers back, but not the signal stack that
- * LLVM gives the thread along with its handlers. */
-static wf_comgr_status run_link(wf_comgr_info info, wf_comgr_set input, wf_comgr_set output)
-{
-    static pthread_mutex_t one_link = PTHREAD_MUTEX_INITIALIZER;
-    stack_t signal_stack;
-    sigaltstack(NULL, &signal_stack);
-    pthread_mutex_lock(&one_link);
-    if (comgr.shares_llvm)
-        pthread_rwlock_wrlock(&llvm_options);
-    wf_comgr_status status = comgr.do_action(comgr.link, info, input, output);
-    if (comgr.shares_llvm)
-        pthread_rwlock_unlock(&llvm_options);
-    pthread_mutex_unlock(&one_link);
-    sigaltstack(&signal_stack, NULL);
-    return status;
 }
 
 /* ---- Linking ---- */
@@ -184,15 +113,30 @@ static wf_status name_isa(wf_comgr_info info, const wf_target *target)
     return check(comgr.action_info_set_isa_name(info, "amdgcn-amd-amdhsa--gfx90a"), "accept the target");
 }
 
-static wf_status link_set(wf_comgr_info info, wf_comgr_set input, wf_arena *arena, wf_bytes *linked)
+/* comgr puts the signal handlers back, but not the signal stack that LLVM gives the thread along with them.
+ */
+static wf_comgr_status run(wf_comgr_action action, wf_comgr_info info, wf_comgr_set input,
+                           wf_comgr_set output)
+{
+    stack_t signal_stack;
+    sigaltstack(NULL, &signal_stack);
+    wf_comgr_status status = comgr.do_action(action, info, input, output);
+    sigaltstack(&signal_stack, NULL);
+    return status;
+}
+
+static wf_status link_set(wf_comgr_action action, wf_comgr_info info, wf_comgr_set input, wf_arena *arena,
+                          wf_bytes *linked)
 {
     wf_comgr_set output;
     WF_TRY(check(comgr.action_info_set_logging(info, true), "turn on its log"));
     WF_TRY(check(comgr.create_data_set(&output), "create its output"));
-    wf_comgr_status outcome = run_link(info, input, output);
+    wf_comgr_status outcome = run(action, info, input, output);
     wf_status status = WF_OK;
     if (outcome == 0) {
-        status = copy_result(output, WF_COMGR_KIND_EXECUTABLE, arena, linked);
+        status =
+            copy_result(output, action == comgr.link ? WF_COMGR_KIND_EXECUTABLE : WF_COMGR_KIND_RELOCATABLE,
+                        arena, linked);
     } else {
         wf_bytes log = {0};
         bool logged = copy_result(output, WF_COMGR_KIND_LOG, arena, &log) == WF_OK;
@@ -205,8 +149,8 @@ static wf_status link_set(wf_comgr_info info, wf_comgr_set input, wf_arena *aren
     return status;
 }
 
-static wf_status link_objects(wf_comgr_info info, const wf_bytes *objects, size_t count, wf_arena *arena,
-                              wf_bytes *linked)
+static wf_status link_objects(wf_comgr_action action, wf_comgr_info info, const wf_bytes *objects,
+                              size_t count, wf_arena *arena, wf_bytes *linked)
 {
     wf_comgr_set input;
     WF_TRY(check(comgr.create_data_set(&input), "create its input"));
@@ -214,20 +158,52 @@ static wf_status link_objects(wf_comgr_info info, const wf_bytes *objects, size_
     for (size_t i = 0; i < count && status == WF_OK; i++)
         status = add_object(input, objects[i], i);
     if (status == WF_OK)
-        status = link_set(info, input, arena, linked);
+        status = link_set(action, info, input, arena, linked);
     comgr.destroy_data_set(input);
     return status;
 }
 
-wf_status wf_comgr_link(const wf_target *target, const wf_bytes *objects, size_t count, wf_arena *arena,
-                        wf_bytes *linked)
+/* Too many objects for one link are first joined into fewer. */
+static wf_status link_in_batches(wf_comgr_info info, const wf_bytes *objects, size_t count, wf_arena *arena,
+                                 wf_bytes *linked)
 {
-    WF_TRY(wf_comgr_load());
+    if (count <= MAX_INPUTS)
+        return link_objects(comgr.link, info, objects, count, arena, linked);
+    size_t batches = (count + MAX_INPUTS - 1) / MAX_INPUTS;
+    wf_arena scratch = {0};
+    wf_bytes *joined = WF_NEW(&scratch, wf_bytes, batches);
+    wf_status status = joined ? WF_OK : wf_out_of_memory();
+    for (size_t i = 0; i < batches && status == WF_OK; i++) {
+        size_t first = i * MAX_INPUTS, size = i + 1 < batches ? MAX_INPUTS : count - first;
+        status = link_objects(comgr.join, info, objects + first, size, &scratch, &joined[i]);
+    }
+    if (status == WF_OK)
+        status = link_in_batches(info, joined, batches, arena, linked);
+    wf_arena_free(&scratch);
+    return status;
+}
+
+static wf_status open_and_link(const wf_target *target, const wf_bytes *objects, size_t count,
+                               wf_arena *arena, wf_bytes *linked)
+{
+    if (!comgr.link)
+        WF_TRY(open_library());
     wf_comgr_info info;
     WF_TRY(check(comgr.create_action_info(&info), "create an action"));
     wf_status status = name_isa(info, target);
     if (status == WF_OK)
-        status = link_objects(info, objects, count, arena, linked);
+        status = link_in_batches(info, objects, count, arena, linked);
     comgr.destroy_action_info(info);
+    return status;
+}
+
+/* Old versions have no lock of their own, and a link resets the options of comgr's LLVM, which may be ours.
+ */
+wf_status wf_comgr_link(const wf_target *target, const wf_bytes *objects, size_t count, wf_arena *arena,
+                        wf_bytes *linked)
+{
+    WF_TRY(wf_llvm_enter_alone());
+    wf_status status = open_and_link(target, objects, count, arena, linked);
+    wf_llvm_leave();
     return status;
 }

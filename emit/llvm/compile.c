@@ -1,11 +1,10 @@
 #include "emit/llvm/compile.h"
 
-#include <pthread.h>
 #include <setjmp.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "base/lock.h"
 #include "emit/llvm/access.h"
 #include "emit/llvm/bitcode.h"
 #include "emit/llvm/harden.h"
@@ -32,14 +31,14 @@ static struct {
 static machine take_machine(wf_builder *b)
 {
     machine m = {b->target, b->hand_written ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelLess, NULL};
-    pthread_mutex_lock(&idle.lock);
+    wf_lock(&idle.lock);
     for (int i = idle.count - 1; i >= 0 && !m.llvm; i--) {
         if (idle.at[i].target == m.target && idle.at[i].level == m.level) {
             m = idle.at[i];
             idle.at[i] = idle.at[--idle.count];
         }
     }
-    pthread_mutex_unlock(&idle.lock);
+    wf_unlock(&idle.lock);
     if (m.llvm)
         return m;
     LLVMTargetRef target = NULL;
@@ -57,11 +56,11 @@ static machine take_machine(wf_builder *b)
 
 static void return_machine(machine m)
 {
-    pthread_mutex_lock(&idle.lock);
+    wf_lock(&idle.lock);
     bool kept = idle.count < MAX_IDLE_MACHINES;
     if (kept)
         idle.at[idle.count++] = m;
-    pthread_mutex_unlock(&idle.lock);
+    wf_unlock(&idle.lock);
     if (!kept)
         wf_llvm.DisposeTargetMachine(m.llvm);
 }
@@ -160,30 +159,20 @@ static _Thread_local struct {
     wf_builder *builder;
 } escape;
 
-/* LLVM exits once this returns, as it would have done for a thread that is not ours. */
+/* For a thread that is not ours, LLVM ends the process once this returns, as it would have without us. It
+ * then prints nothing, so the reason goes to the log. */
 static void on_fatal_error(const char *reason)
 {
-    if (!escape.builder)
+    if (!escape.builder) {
+        wf_log(WF_LOG_WARNING, "LLVM is ending the process: %s", reason);
         return;
+    }
     wf_builder_fail(escape.builder, WF_ERR_COMPILE, "LLVM cannot compile this for %s: %.400s",
                     escape.builder->target->name, reason);
     longjmp(escape.exit, 1);
 }
 
-/* Each compile takes and releases megabytes, which glibc would hand back to the kernel and fault in again,
- * for a tenth of the compile's time. It stops that by itself once it has seen a block of this size released.
- */
-static void keep_heap_warm(void)
-{
-    void *volatile block = malloc(4 << 20);
-    free(block);
-}
-
-static void prepare_process(void)
-{
-    wf_llvm.InstallFatalErrorHandler(on_fatal_error);
-    keep_heap_warm();
-}
+static void install_handler(void) { wf_llvm.InstallFatalErrorHandler(on_fatal_error); }
 
 /* ---- Code ---- */
 
@@ -211,7 +200,7 @@ LLVMMemoryBufferRef wf_compile_kernel(wf_builder *b, char **ir)
     /* An intrinsic may ask for an instruction that the chip lacks, and LLVM has bugs. After a jump, the
      * context and the machine are beyond releasing. */
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, prepare_process);
+    pthread_once(&once, install_handler);
     escape.builder = b;
     if (setjmp(escape.exit)) {
         escape.builder->context = NULL;

@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/elf.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "emit/llvm/builder.h"
-#include "emit/llvm/code_object.h"
 
 enum { WORD = 4 };
 
@@ -62,21 +62,33 @@ static void print_kernel(LLVMDisasmContextRef decoder, const wf_symbol *kernel, 
     free(labels);
 }
 
-static wf_status print_kernels(const wf_target *target, wf_bytes file, wf_text *text)
+static wf_status print_kernels(const wf_target *target, const wf_elf *elf, wf_text *text)
 {
-    WF_TRY(wf_llvm_load());
     const wf_chip *chip = wf_chip_of(target);
     LLVMDisasmContextRef decoder =
         wf_llvm.CreateDisasmCPUFeatures(chip->triple, target->name, chip->features, NULL, 0, NULL, NULL);
     if (!decoder)
         return wf_fail(WF_ERR_UNSUPPORTED, "this LLVM cannot disassemble %s", target->name);
-    wf_symbol symbol;
-    size_t number = 1;
-    for (; wf_elf_symbol(file, number, &symbol); number++)
+    wf_section symbols = wf_elf_find_section(elf, SHT_SYMTAB);
+    wf_status status = WF_OK;
+    for (size_t i = 0; i < wf_symbol_count(&symbols) && status == WF_OK; i++) {
+        wf_symbol symbol;
+        status = wf_elf_symbol(elf, &symbols, i, &symbol);
         if (symbol.code.length)
             print_kernel(decoder, &symbol, text);
+    }
     wf_llvm.DisasmDispose(decoder);
-    return number > 1 ? WF_OK : wf_fail(WF_ERR_FORMAT, "this is not a code object");
+    return status;
+}
+
+static wf_status print_file(const wf_target *target, wf_bytes file, wf_text *text)
+{
+    wf_elf elf;
+    WF_TRY(wf_elf_open(file, &elf));
+    WF_TRY(wf_llvm_begin());
+    wf_status status = print_kernels(target, &elf, text);
+    wf_llvm_leave();
+    return status;
 }
 
 wf_status wf_disassemble(const wf_target *target, const void *code, size_t code_bytes, char **text)
@@ -87,7 +99,7 @@ wf_status wf_disassemble(const wf_target *target, const void *code, size_t code_
     if (code_bytes && wf_chip_of(target)->assembly)
         wf_text_append(&out, code, strnlen(code, code_bytes));
     else if (code_bytes)
-        status = print_kernels(target, (wf_bytes){code, code_bytes}, &out);
+        status = print_file(target, (wf_bytes){code, code_bytes}, &out);
     *text = status == WF_OK ? wf_text_take(&out) : NULL;
     wf_text_free(&out);
     return status == WF_OK && !*text ? wf_out_of_memory() : status;

@@ -1,11 +1,11 @@
 /* math_library.c: ocml and libdevice, the vendors' bitcode for the hard functions. Each is looked for when a
  * kernel first needs it, and its bytes are then kept. */
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/lock.h"
 #include "emit/llvm/arithmetic.h"
 #include "emit/llvm/bitcode.h"
 
@@ -59,14 +59,14 @@ static LLVMMemoryBufferRef contents(wf_math_library which)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     static LLVMMemoryBufferRef files[WF_COUNT(libraries)];
-    pthread_mutex_lock(&lock);
+    wf_lock(&lock);
     char path[PATH_MAX];
     char *message = NULL;
     if (!files[which] && locate(&libraries[which], path) &&
         wf_llvm.CreateMemoryBufferWithContentsOfFile(path, &files[which], &message))
         wf_llvm.DisposeMessage(message);
     LLVMMemoryBufferRef file = files[which];
-    pthread_mutex_unlock(&lock);
+    wf_unlock(&lock);
     return file;
 }
 

@@ -1,6 +1,7 @@
 /* unit.c: compiles a program's kernels side by side, and joins them into one file.
  *
- * No thread outlives the unit that started it, so the host may fork or unload us between calls.
+ * No thread outlives the unit that started it. A thread enters LLVM to build one kernel or to compile one, so
+ * a fork or an exit waits for no more than that.
  */
 #include "emit/unit.h"
 
@@ -13,10 +14,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/llvm_library.h"
 #include "emit/llvm/bitcode.h"
+#include "emit/llvm/code_object.h"
 #include "emit/llvm/comgr.h"
 #include "emit/llvm/compile.h"
+#include "emit/llvm/link.h"
 
 enum { MAX_HELPERS = 7, HELPER_STACK_BYTES = 8 << 20 };
 
@@ -34,8 +36,6 @@ struct wf_unit {
     size_t count, capacity;
     bool keep_ir;
     atomic_size_t next; /* the first kernel that no thread has taken */
-    pthread_t loader;
-    bool loading;
 };
 
 /* ---- Threads ---- */
@@ -63,21 +63,17 @@ static size_t processor_count(void)
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : 1;
 }
 
-/* A failure here comes up again at the link, on the caller's thread. */
-static void *load_comgr(void *unused)
-{
-    wf_comgr_load();
-    return unused;
-}
-
 static void *compile_kernels(void *argument)
 {
     wf_unit *unit = argument;
     for (size_t i = unit->next++; i < unit->count; i = unit->next++) {
         kernel *k = &unit->kernels[i];
-        wf_comgr_hold_links();
+        if (wf_llvm_enter() != WF_OK) {
+            wf_builder_fail(k->builder, WF_ERR_LIBRARY, "%s", wf_last_error());
+            continue;
+        }
         k->code = wf_compile_kernel(k->builder, unit->keep_ir ? &k->ir : NULL);
-        wf_comgr_allow_links();
+        wf_llvm_leave();
     }
     return NULL;
 }
@@ -113,26 +109,26 @@ wf_status wf_unit_new(const wf_target *target, uint32_t flags, wf_unit **unit)
     return WF_OK;
 }
 
-static void release_builder(wf_builder *b)
+static void release_kernel(kernel *k)
 {
-    if (b)
-        wf_builder_close(b);
-    free(b);
+    if (wf_llvm_enter() == WF_OK) { /* else the process is exiting */
+        wf_builder_close(k->builder);
+        if (k->code)
+            wf_llvm.DisposeMemoryBuffer(k->code);
+        wf_llvm.DisposeMessage(k->ir);
+        wf_llvm_leave();
+    }
+    free(k->builder);
 }
 
 void wf_unit_free(wf_unit *unit)
 {
     if (!unit)
         return;
-    if (unit->loading)
-        pthread_join(unit->loader, NULL);
-    release_builder(unit->building);
-    for (size_t i = 0; i < unit->count; i++) {
-        release_builder(unit->kernels[i].builder);
-        if (unit->kernels[i].code)
-            wf_llvm.DisposeMemoryBuffer(unit->kernels[i].code);
-        wf_llvm.DisposeMessage(unit->kernels[i].ir);
-    }
+    if (unit->building)
+        wf_unit_discard_kernel(unit, unit->building);
+    for (size_t i = 0; i < unit->count; i++)
+        release_kernel(&unit->kernels[i]);
     free(unit->kernels);
     free(unit);
 }
@@ -140,9 +136,6 @@ void wf_unit_free(wf_unit *unit)
 wf_status wf_unit_begin_kernel(wf_unit *unit, const wf_kernel_signature *signature, wf_builder **b)
 {
     assert(!unit->building);
-    WF_TRY(wf_llvm_load());
-    if (!unit->loading && !wf_chip_of(unit->target)->assembly && !wf_comgr_is_loaded())
-        unit->loading = start_thread(&unit->loader, load_comgr, NULL);
     if (unit->count == unit->capacity) {
         size_t larger = (2 * unit->capacity) + 4;
         kernel *moved = wf_realloc(unit->kernels, larger * sizeof *moved);
@@ -151,8 +144,12 @@ wf_status wf_unit_begin_kernel(wf_unit *unit, const wf_kernel_signature *signatu
         unit->kernels = moved;
         unit->capacity = larger;
     }
+    WF_TRY(wf_llvm_begin());
     *b = unit->building = wf_builder_new(unit->target, unit->flags, signature);
-    return *b ? WF_OK : wf_out_of_memory();
+    if (*b)
+        return WF_OK;
+    wf_llvm_leave();
+    return wf_out_of_memory();
 }
 
 /* Code generation takes malformed IR as licence to crash. */
@@ -175,14 +172,17 @@ wf_status wf_unit_end_kernel(wf_unit *unit, wf_builder *b)
     }
     unit->kernels[unit->count++] = (kernel){.builder = b};
     unit->building = NULL;
+    wf_llvm_leave();
     return WF_OK;
 }
 
 void wf_unit_discard_kernel(wf_unit *unit, wf_builder *b)
 {
     assert(b == unit->building);
-    release_builder(b);
+    wf_builder_close(b);
+    free(b);
     unit->building = NULL;
+    wf_llvm_leave();
 }
 
 /* ---- Joining ---- */
@@ -213,7 +213,9 @@ static wf_status link_objects(wf_unit *unit, wf_executable *executable)
     }
     wf_bytes linked = {0};
     if (status == WF_OK)
-        status = wf_comgr_link(unit->target, objects, unit->count, &executable->arena, &linked);
+        status = unit->flags & WF_LINK_WITH_COMGR
+                     ? wf_comgr_link(unit->target, objects, unit->count, &executable->arena, &linked)
+                     : wf_link(objects, unit->count, &executable->arena, &linked);
     free(objects);
     executable->code = linked.at;
     executable->code_bytes = linked.length;
@@ -268,7 +270,8 @@ static void append_file_identity(const char *path, wf_text *key)
     wf_text_printf(key, ";");
 }
 
-/* comgr is left out: it only lays out what LLVM made, and any version's layout loads. */
+/* Even with WF_LINK_WITH_COMGR, comgr is left out: it only lays out what LLVM made, and any version's layout
+ * loads. */
 void wf_toolchain_identity(const wf_target *target, wf_text *key)
 {
     char path[PATH_MAX];

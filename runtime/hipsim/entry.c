@@ -2,12 +2,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "runtime/hipsim/hipsim.h"
 #include "runtime/hipsim/state.h"
 
 enum { VERSION = 60300000 }; /* major * 10^7 + minor * 10^5 + patch */
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static wf_claim lock;
 static long calls_until_failure;
 static wf_hip_error injected_error;
 
@@ -20,7 +21,7 @@ WF_HIPSIM_QUERIES(DECLARE)
 
 static wf_hip_error finish(const char *call, wf_hip_error error)
 {
-    pthread_mutex_unlock(&lock);
+    wf_claim_release(&lock);
     if (!error)
         return error;
     last_error = explained_error = error;
@@ -41,7 +42,7 @@ static wf_hip_error injected(void)
 #define DEFINE(name, parameters, first, second) \
     WF_API wf_hip_error name parameters         \
     {                                           \
-        pthread_mutex_lock(&lock);              \
+        wf_claim_take(&lock);                   \
         wf_hip_error error = first;             \
         if (!error)                             \
             error = second;                     \
@@ -110,29 +111,29 @@ const char *hipGetErrorString(wf_hip_error error)
 
 int hipGetStreamDeviceId(wf_hip_stream stream)
 {
-    pthread_mutex_lock(&lock);
+    wf_claim_take(&lock);
     int device = wf_hipsim_stream_device(stream);
-    pthread_mutex_unlock(&lock);
+    wf_claim_release(&lock);
     return device;
 }
 
 long hipsimFailCall(long nth, unsigned error)
 {
-    pthread_mutex_lock(&lock);
+    wf_claim_take(&lock);
     long left = calls_until_failure;
     calls_until_failure = nth;
     injected_error = error;
-    pthread_mutex_unlock(&lock);
+    wf_claim_release(&lock);
     return left;
 }
 
 long hipsimLiveObjects(void)
 {
     long count = 0;
-    pthread_mutex_lock(&lock);
+    wf_claim_take(&lock);
     for (int kind = 0; kind < WF_HIPSIM_KINDS; kind++)
         for (wf_hipsim_object *object = wf_hipsim_objects[kind]; object; object = object->next)
             count += kind != WF_HIPSIM_FUNCTION;
-    pthread_mutex_unlock(&lock);
+    wf_claim_release(&lock);
     return count;
 }

@@ -84,7 +84,7 @@ static wf_hip_error copy_arguments(const wf_sim_kernel *kernel, void **params, v
         return FAIL(wf_hipErrorInvalidValue,
                     "extra must be {BUFFER_POINTER, buffer, BUFFER_SIZE, &size, END}");
     for (uint32_t i = 0, given = 0; i < kernel->argument_count; i++) {
-        const wf_sim_argument *argument = &kernel->arguments[i];
+        const wf_kernel_argument *argument = &kernel->arguments[i];
         if (argument->hidden)
             continue;
         size_t end = (size_t)argument->offset + argument->size;

@@ -9,10 +9,10 @@ wf_status wf_sim_prepare_decoding(sim_kernel *kernel)
         return WF_OK;
     wf_sim_module *module = kernel->info.module;
     WF_TRY(wf_sim_open_disassembler(module));
-    pthread_mutex_lock(&module->lock);
+    wf_lock(&module->lock);
     if (!kernel->decoded)
         kernel->decoded = wf_calloc(module->text_bytes / 4, sizeof(sim_slot));
-    pthread_mutex_unlock(&module->lock);
+    wf_unlock(&module->lock);
     return kernel->decoded ? WF_OK : wf_out_of_memory();
 }
 
@@ -94,11 +94,11 @@ wf_status wf_sim_decode(const sim_kernel *kernel, uint64_t pc, const sim_inst **
     sim_inst decoded;
     memset(&decoded, 0, sizeof decoded); /* an initialiser would clear only the union's first member */
     WF_TRY(decode_bytes(kernel, pc, &decoded));
-    pthread_mutex_lock(&module->lock);
+    wf_lock(&module->lock);
     sim_slot *slot = &kernel->decoded[pc / 4];
     if (!*slot)
         *slot = wf_arena_copy(&module->arena, &decoded, 1, sizeof decoded);
     *inst = *slot;
-    pthread_mutex_unlock(&module->lock);
+    wf_unlock(&module->lock);
     return *inst ? WF_OK : wf_out_of_memory();
 }

@@ -1,34 +1,32 @@
 /* disassembler.c: LLVM's disassembler, kept from the bytes that crash it. */
+#include "base/library.h"
 #include "base/llvm_library.h"
 #include "runtime/sim/instruction.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { MAX_DWORDS = 5, LITERAL = 255, SDWA = 249 };
 
-/* The signatures of LLVMCreateDisasmCPU and LLVMDisasmInstruction. */
-typedef void *create_function(const char *triple, const char *cpu, void *info, int tag, void *get_operand,
-                              void *look_up_symbol);
-typedef size_t disassemble_function(void *context, uint8_t *bytes, uint64_t size, uint64_t pc, char *text,
-                                    size_t text_size);
+#define FUNCTIONS WF_SYMBOL(LLVMCreateDisasmCPU) WF_SYMBOL(LLVMDisasmInstruction)
+static struct {
+    void *(*create)(const char *triple, const char *cpu, void *info, int tag, void *get_operand,
+                    void *look_up_symbol);
+    size_t (*disassemble)(void *context, uint8_t *bytes, uint64_t size, uint64_t pc, char *text,
+                          size_t text_size);
+} llvm;
 
 /* One disassembler for each chip lasts as long as the process. None is thread-safe. */
 static pthread_mutex_t llvm_lock = PTHREAD_MUTEX_INITIALIZER;
 static void *disassemblers[CHIP_COUNT];
-static disassemble_function *disassemble;
 
 static wf_status open_disassembler(const wf_sim_module *module)
 {
     if (disassemblers[module->chip])
         return WF_OK;
-    void *library;
-    WF_TRY(wf_llvm_library(&library));
-    create_function *create = (create_function *)dlsym(library, "LLVMCreateDisasmCPU");
-    disassemble = (disassemble_function *)dlsym(library, "LLVMDisasmInstruction");
-    if (create && disassemble)
-        disassemblers[module->chip] = create("amdgcn-amd-amdhsa", wf_sim_target(module), NULL, 0, NULL, NULL);
+    WF_TRY(wf_llvm_bind(FUNCTIONS, &llvm));
+    disassemblers[module->chip] =
+        llvm.create("amdgcn-amd-amdhsa", wf_sim_target(module), NULL, 0, NULL, NULL);
     if (!disassemblers[module->chip])
         return wf_fail(WF_ERR_LIBRARY, "the simulator needs an LLVM that can disassemble %s",
                        wf_sim_target(module));
@@ -37,9 +35,11 @@ static wf_status open_disassembler(const wf_sim_module *module)
 
 wf_status wf_sim_open_disassembler(const wf_sim_module *module)
 {
-    pthread_mutex_lock(&llvm_lock);
+    WF_TRY(wf_llvm_enter());
+    wf_lock(&llvm_lock);
     wf_status status = open_disassembler(module);
-    pthread_mutex_unlock(&llvm_lock);
+    wf_unlock(&llvm_lock);
+    wf_llvm_leave();
     return status;
 }
 
@@ -75,10 +75,12 @@ size_t wf_sim_disassemble(const wf_sim_module *module, uint64_t pc, char text[MA
     size_t left = module->text_bytes - pc, size = 0;
     memcpy(words, module->text + pc, left < sizeof words ? left : sizeof words);
     disguise_constant(module->chip, words);
-    if (module->chip == GFX1151 || !is_malformed_cdna(words)) {
-        pthread_mutex_lock(&llvm_lock);
-        size = disassemble(disassemblers[module->chip], (uint8_t *)words, sizeof words, pc, text, MAX_TEXT);
-        pthread_mutex_unlock(&llvm_lock);
+    if ((module->chip == GFX1151 || !is_malformed_cdna(words)) && wf_llvm_enter() == WF_OK) {
+        wf_lock(&llvm_lock);
+        size =
+            llvm.disassemble(disassemblers[module->chip], (uint8_t *)words, sizeof words, pc, text, MAX_TEXT);
+        wf_unlock(&llvm_lock);
+        wf_llvm_leave();
     }
     if (size == 0 || size > left) {
         snprintf(text, MAX_TEXT, ".long 0x%08x", words[0]);

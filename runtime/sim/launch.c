@@ -77,7 +77,7 @@ static wf_status fill_kernarg(const sim_launch *launch)
         memcpy(launch->kernarg, dispatch->kernarg,
                given < kernel->kernarg_bytes ? given : kernel->kernarg_bytes);
     for (uint32_t i = 0; i < kernel->argument_count; i++) {
-        const wf_sim_argument *argument = &kernel->arguments[i];
+        const wf_kernel_argument *argument = &kernel->arguments[i];
         if (argument->hidden) {
             uint64_t value = hidden_value(dispatch, argument->kind);
             memcpy(launch->kernarg + argument->offset, &value, argument->size < 8 ? argument->size : 8);

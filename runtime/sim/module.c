@@ -1,18 +1,10 @@
 /* module.c: loads a code object. Every offset and size in the file is checked before it is used. */
 #include "runtime/sim/module.h"
 
-#include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* From LLVM's AMDGPUUsage. */
-enum {
-    OS_ABI_HSA = 64,
-    NOTE_METADATA = 32,
-    RELOCATION_ABS64 = 3,
-    RELOCATION_RELATIVE64 = 13,
-    SRAM_ECC_OFF = 2,
-};
+enum { SRAM_ECC_OFF = 2 }; /* from LLVM's AMDGPUUsage */
 enum { IMAGE_ALIGNMENT = 4096, MAX_IMAGE_BYTES = 1 << 30, MAX_KERNARG_BYTES = 1 << 20 };
 enum { MAX_SCRATCH_BYTES = 256 << 10 };
 
@@ -21,59 +13,14 @@ static const struct {
     unsigned machine;
 } chips[CHIP_COUNT] = {{"gfx942", 0x4c}, {"gfx90a", 0x3f}, {"gfx1151", 0x4a}};
 
-typedef struct {
-    const uint8_t *bytes;
-    size_t length;
-    Elf64_Ehdr header;
-    wf_sim_module *module;
-} elf_file;
-
-static wf_status malformed(const char *what)
+static wf_status read_header(wf_sim_module *module, const Elf64_Ehdr *header)
 {
-    return wf_fail(WF_ERR_FORMAT, "not a sound AMDGPU code object: %s", what);
-}
-
-static bool within(uint64_t offset, uint64_t size, uint64_t length)
-{
-    return offset <= length && size <= length - offset;
-}
-
-/* Copies item `index` of a table in the file, which need not be aligned. */
-static wf_status read_item(const elf_file *file, uint64_t table, uint64_t index, void *item, size_t size)
-{
-    if (table > file->length || index >= (file->length - table) / size)
-        return malformed("it is cut short");
-    memcpy(item, file->bytes + table + index * size, size);
-    return WF_OK;
-}
-
-static wf_status read_section(const elf_file *file, uint64_t index, Elf64_Shdr *section)
-{
-    if (index >= file->header.e_shnum)
-        return malformed("a link to a section that is not there");
-    WF_TRY(read_item(file, file->header.e_shoff, index, section, sizeof *section));
-    if (section->sh_type != SHT_NOBITS && !within(section->sh_offset, section->sh_size, file->length))
-        return malformed("a section lies outside the file");
-    return WF_OK;
-}
-
-static wf_status read_header(elf_file *file)
-{
-    const Elf64_Ehdr *header = &file->header;
-    WF_TRY(read_item(file, 0, 0, &file->header, sizeof *header));
-    if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || header->e_ident[EI_CLASS] != ELFCLASS64 ||
-        header->e_ident[EI_DATA] != ELFDATA2LSB)
-        return malformed("no little-endian ELF64 header");
-    if (header->e_machine != EM_AMDGPU || header->e_ident[EI_OSABI] != OS_ABI_HSA)
-        return malformed("its triple is not amdgcn-amd-amdhsa");
     if (header->e_type != ET_DYN)
-        return malformed("it is not linked; pass it through ld.lld -shared");
-    if (header->e_phentsize != sizeof(Elf64_Phdr) || header->e_shentsize != sizeof(Elf64_Shdr))
-        return malformed("its tables have entries of the wrong size");
-    file->module->sram_ecc = bit_field(header->e_flags, 10, 2) != SRAM_ECC_OFF;
+        return wf_elf_malformed("it is not linked; pass it through ld.lld -shared");
+    module->sram_ecc = bit_field(header->e_flags, 10, 2) != SRAM_ECC_OFF;
     for (sim_chip chip = 0; chip < CHIP_COUNT; chip++) {
         if (chips[chip].machine == bit_field(header->e_flags, 0, 8)) {
-            file->module->chip = chip;
+            module->chip = chip;
             return WF_OK;
         }
     }
@@ -82,20 +29,18 @@ static wf_status read_header(elf_file *file)
                    bit_field(header->e_flags, 0, 8));
 }
 
-static wf_status map_segments(elf_file *file)
+static wf_status map_segments(wf_sim_module *module, const wf_elf *elf)
 {
-    wf_sim_module *module = file->module;
     Elf64_Phdr loads[MAX_SEGMENTS], segment;
     unsigned count = 0;
-    for (unsigned i = 0; i < file->header.e_phnum; i++) {
-        WF_TRY(read_item(file, file->header.e_phoff, i, &segment, sizeof segment));
+    for (unsigned i = 0; i < elf->header.e_phnum; i++) {
+        WF_TRY(wf_elf_segment(elf, i, &segment));
         if (segment.p_type != PT_LOAD)
             continue;
         if (count == MAX_SEGMENTS || segment.p_filesz > segment.p_memsz ||
-            !within(segment.p_offset, segment.p_filesz, file->length) ||
-            !within(segment.p_vaddr, segment.p_memsz, MAX_IMAGE_BYTES) ||
+            !wf_within(segment.p_vaddr, segment.p_memsz, MAX_IMAGE_BYTES) ||
             segment.p_vaddr < module->image_bytes)
-            return malformed("a segment is out of place");
+            return wf_elf_malformed("a segment is out of place");
         loads[count++] = segment;
         module->image_bytes = segment.p_vaddr + segment.p_memsz;
     }
@@ -104,13 +49,13 @@ static wf_status map_segments(elf_file *file)
         return wf_out_of_memory();
     module->image = memory + (-(uintptr_t)memory & (IMAGE_ALIGNMENT - 1));
     for (const Elf64_Phdr *load = loads; load < loads + count; load++) {
-        uint8_t *base = memcpy(module->image + load->p_vaddr, file->bytes + load->p_offset, load->p_filesz);
+        uint8_t *base = memcpy(module->image + load->p_vaddr, elf->file.at + load->p_offset, load->p_filesz);
         module->segments[module->segment_count++] =
             (wf_sim_range){base, load->p_memsz, load->p_flags & PF_W, "the code object"};
         if (!(load->p_flags & PF_X))
             continue;
         if (module->text || load->p_flags & PF_W || load->p_vaddr % 4)
-            return malformed("its code is not in one aligned, read-only segment");
+            return wf_elf_malformed("its code is not in one aligned, read-only segment");
         module->text = base;
         module->text_bytes = load->p_filesz & ~(size_t)3;
     }
@@ -136,24 +81,25 @@ static wf_status count_registers(sim_chip chip, sim_kernel *kernel)
         info->agprs = vector - info->vgprs;
         info->sgprs = scalar < 102 ? scalar : 102;
     }
-    return info->vgprs <= vector && info->vgprs <= 256 ? WF_OK : malformed("a kernel has too many registers");
+    return info->vgprs <= vector && info->vgprs <= 256 ? WF_OK
+                                                       : wf_elf_malformed("a kernel has too many registers");
 }
 
 static wf_status add_kernel(wf_sim_module *module, sim_symbol symbol)
 {
     sim_kernel *kernel = WF_PUSH(&module->arena, module->kernels);
     const sim_descriptor *descriptor = &kernel->descriptor;
-    if (!within(symbol.offset, sizeof *descriptor, module->image_bytes))
-        return malformed("a kernel descriptor lies outside the image");
+    if (!wf_within(symbol.offset, sizeof *descriptor, module->image_bytes))
+        return wf_elf_malformed("a kernel descriptor lies outside the image");
     memcpy(&kernel->descriptor, module->image + symbol.offset, sizeof *descriptor);
     kernel->symbol = symbol.name;
     kernel->entry =
         (uintptr_t)module->image + symbol.offset + descriptor->entry_offset - (uintptr_t)module->text;
     if (kernel->entry >= module->text_bytes || kernel->entry % 4)
-        return malformed("a kernel starts outside the code");
+        return wf_elf_malformed("a kernel starts outside the code");
     if (descriptor->lds_bytes > MAX_LDS_BYTES || descriptor->scratch_bytes > MAX_SCRATCH_BYTES ||
         descriptor->kernarg_bytes > MAX_KERNARG_BYTES)
-        return malformed("a kernel asks for more LDS, scratch or arguments than a chip has");
+        return wf_elf_malformed("a kernel asks for more LDS, scratch or arguments than a chip has");
     size_t length = strlen(symbol.name) - strlen(".kd");
     kernel->info = (wf_sim_kernel){
         .name = memcpy(WF_NEW(&module->arena, char, length + 1), symbol.name, length),
@@ -166,23 +112,20 @@ static wf_status add_kernel(wf_sim_module *module, sim_symbol symbol)
     return count_registers(module->chip, kernel);
 }
 
-static wf_status read_symbols(elf_file *file, const Elf64_Shdr *table)
+static wf_status read_symbols(wf_sim_module *module, const wf_elf *elf)
 {
-    wf_sim_module *module = file->module;
-    Elf64_Shdr strings;
-    WF_TRY(read_section(file, table->sh_link, &strings));
-    if (strings.sh_type != SHT_STRTAB || !strings.sh_size ||
-        file->bytes[strings.sh_offset + strings.sh_size - 1] != '\0')
-        return malformed("its symbols have no names");
-    const char *names = wf_arena_copy(&module->arena, file->bytes + strings.sh_offset, strings.sh_size, 1);
-    for (uint64_t i = 0; i < table->sh_size / sizeof(Elf64_Sym); i++) {
-        Elf64_Sym entry;
-        WF_TRY(read_item(file, table->sh_offset, i, &entry, sizeof entry));
-        if (ELF64_ST_TYPE(entry.st_info) != STT_OBJECT || entry.st_shndx == SHN_UNDEF)
+    wf_section table = wf_elf_find_section(elf, SHT_DYNSYM);
+    wf_bytes strings = wf_elf_section(elf, table.header.sh_link).bytes;
+    const char *names = wf_arena_copy(&module->arena, strings.at, strings.length, 1);
+    for (size_t i = 0; i < wf_symbol_count(&table); i++) {
+        wf_symbol found;
+        WF_TRY(wf_elf_symbol(elf, &table, i, &found));
+        const Elf64_Sym *entry = &found.entry;
+        if (ELF64_ST_TYPE(entry->st_info) != STT_OBJECT || entry->st_shndx == SHN_UNDEF)
             continue;
-        if (entry.st_name >= strings.sh_size || !within(entry.st_value, entry.st_size, module->image_bytes))
-            return malformed("a symbol lies outside the image");
-        sim_symbol symbol = {names + entry.st_name, entry.st_value, entry.st_size};
+        if (!wf_within(entry->st_value, entry->st_size, module->image_bytes))
+            return wf_elf_malformed("a symbol lies outside the image");
+        sim_symbol symbol = {names + entry->st_name, entry->st_value, entry->st_size};
         const char *suffix = strrchr(symbol.name, '.');
         if (suffix && strcmp(suffix, ".kd") == 0)
             WF_TRY(add_kernel(module, symbol));
@@ -192,86 +135,88 @@ static wf_status read_symbols(elf_file *file, const Elf64_Shdr *table)
     return WF_OK;
 }
 
-static wf_status relocate(elf_file *file, const Elf64_Shdr *table)
+static wf_status relocate(wf_sim_module *module, const wf_elf *elf, const wf_section *table)
 {
-    wf_sim_module *module = file->module;
-    for (uint64_t i = 0; i < table->sh_size / sizeof(Elf64_Rela); i++) {
-        Elf64_Rela entry;
-        WF_TRY(read_item(file, table->sh_offset, i, &entry, sizeof entry));
+    wf_section symbols = wf_elf_section(elf, table->header.sh_link);
+    Elf64_Rela entry;
+    for (size_t i = 0; wf_elf_relocation(table, i, &entry); i++) {
         uint64_t value = (uintptr_t)module->image + (uint64_t)entry.r_addend;
-        if (ELF64_R_TYPE(entry.r_info) == RELOCATION_ABS64) {
-            Elf64_Shdr symbols;
-            Elf64_Sym symbol;
-            WF_TRY(read_section(file, table->sh_link, &symbols));
-            WF_TRY(read_item(file, symbols.sh_offset, ELF64_R_SYM(entry.r_info), &symbol, sizeof symbol));
-            if (symbol.st_shndx == SHN_UNDEF)
-                return malformed("it needs a symbol that it does not define");
-            value += symbol.st_value;
-        } else if (ELF64_R_TYPE(entry.r_info) != RELOCATION_RELATIVE64) {
-            return malformed("a relocation of an unknown type");
+        if (ELF64_R_TYPE(entry.r_info) == WF_RELOCATION_ABS64) {
+            wf_symbol symbol;
+            WF_TRY(wf_elf_symbol(elf, &symbols, ELF64_R_SYM(entry.r_info), &symbol));
+            if (symbol.entry.st_shndx == SHN_UNDEF)
+                return wf_elf_malformed("it needs a symbol that it does not define");
+            value += symbol.entry.st_value;
+        } else if (ELF64_R_TYPE(entry.r_info) != WF_RELOCATION_RELATIVE64) {
+            return wf_elf_malformed("a relocation of an unknown type");
         }
-        if (!within(entry.r_offset, sizeof value, module->image_bytes))
-            return malformed("a relocation lies outside the image");
+        if (!wf_within(entry.r_offset, sizeof value, module->image_bytes))
+            return wf_elf_malformed("a relocation lies outside the image");
         memcpy(module->image + entry.r_offset, &value, sizeof value);
     }
     return WF_OK;
 }
 
-static wf_status read_notes(elf_file *file, const Elf64_Shdr *section)
+static wf_status describe(wf_sim_kernel *kernel, const wf_kernel_metadata *facts)
 {
-    static const char owner[] = "AMDGPU";
-    uint64_t at = section->sh_offset, end = at + section->sh_size;
-    while (within(at, sizeof(Elf64_Nhdr), end)) {
-        Elf64_Nhdr note;
-        WF_TRY(read_item(file, at, 0, &note, sizeof note));
-        uint64_t name = at + sizeof note, body = name + (note.n_namesz + UINT64_C(3)) / 4 * 4;
-        if (!within(body, note.n_descsz, end))
-            return malformed("a note is cut short");
-        if (note.n_type == NOTE_METADATA && note.n_namesz == sizeof owner &&
-            memcmp(file->bytes + name, owner, sizeof owner) == 0)
-            WF_TRY(wf_sim_read_metadata(file->module, file->bytes + body, note.n_descsz));
-        at = body + (note.n_descsz + UINT64_C(3)) / 4 * 4;
-    }
+    kernel->arguments = facts->arguments;
+    kernel->argument_count = facts->argument_count;
+    kernel->max_block = facts->max_block ? facts->max_block : MAX_BLOCK;
+    memcpy(kernel->required_block, facts->required_block, sizeof kernel->required_block);
+    bool sound = facts->max_block <= MAX_BLOCK;
+    for (uint32_t i = 0; i < facts->argument_count; i++)
+        sound &= wf_within(facts->arguments[i].offset, facts->arguments[i].size, kernel->kernarg_bytes);
+    return sound ? WF_OK : wf_elf_malformed("its metadata is damaged");
+}
+
+static wf_status describe_kernels(wf_sim_module *module, const wf_elf *elf)
+{
+    wf_metadata metadata;
+    WF_TRY(wf_read_metadata(elf, &module->arena, &metadata));
+    for (uint32_t m = 0; m < metadata.count; m++)
+        for (uint32_t k = 0; k < module->kernels.count; k++)
+            if (strcmp(module->kernels.at[k].symbol, metadata.at[m].symbol) == 0)
+                WF_TRY(describe(&module->kernels.at[k].info, &metadata.at[m]));
     return WF_OK;
 }
 
-static wf_status each_section(elf_file *file, unsigned type, wf_status visit(elf_file *, const Elf64_Shdr *))
+static wf_status read_file(wf_sim_module *module, wf_bytes file)
 {
-    for (unsigned i = 0; i < file->header.e_shnum; i++) {
-        Elf64_Shdr section;
-        WF_TRY(read_section(file, i, &section));
-        if (section.sh_type == type && section.sh_flags & SHF_ALLOC)
-            WF_TRY(visit(file, &section));
+    wf_elf elf;
+    WF_TRY(wf_elf_open(file, &elf));
+    WF_TRY(read_header(module, &elf.header));
+    WF_TRY(map_segments(module, &elf));
+    for (size_t i = 0; i < elf.header.e_shnum; i++) {
+        wf_section section = wf_elf_section(&elf, i);
+        if (section.header.sh_type == SHT_RELA && section.header.sh_flags & SHF_ALLOC)
+            WF_TRY(relocate(module, &elf, &section));
     }
-    return WF_OK;
+    WF_TRY(read_symbols(module, &elf));
+    return describe_kernels(module, &elf);
 }
 
-static wf_status load(elf_file *file)
+static wf_status load(wf_sim_module *module, wf_bytes file)
 {
     jmp_buf no_memory;
-    file->module->arena.on_failure = &no_memory;
+    module->arena.on_failure = &no_memory;
     if (setjmp(no_memory))
         return wf_out_of_memory();
-    WF_TRY(read_header(file));
-    WF_TRY(map_segments(file));
-    WF_TRY(each_section(file, SHT_RELA, relocate));
-    WF_TRY(each_section(file, SHT_DYNSYM, read_symbols));
-    return each_section(file, SHT_NOTE, read_notes);
+    return read_file(module, file);
 }
 
 wf_status wf_sim_load(const void *image, size_t length, wf_sim_module **module)
 {
     *module = NULL;
-    elf_file file = {.bytes = image, .length = image ? length : 0, .module = wf_calloc(1, sizeof **module)};
-    if (!file.module)
+    wf_sim_module *made = wf_calloc(1, sizeof *made);
+    if (!made)
         return wf_out_of_memory();
-    pthread_mutex_init(&file.module->lock, NULL);
-    wf_status status = load(&file);
-    file.module->arena.on_failure = NULL;
+    pthread_mutex_init(&made->lock, NULL);
+    wf_status status = load(made, (wf_bytes){image, image ? length : 0});
+    made->arena.on_failure = NULL;
     if (status == WF_OK)
-        *module = file.module;
+        *module = made;
     else
-        wf_sim_unload(file.module);
+        wf_sim_unload(made);
     return status;
 }
 

@@ -3,10 +3,10 @@
 #define WF_SIM_MODULE_H
 
 #include "base/error.h"
+#include "base/lock.h"
 #include "base/memory.h"
 #include "runtime/sim/sim.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 typedef enum { GFX942, GFX90A, GFX1151, CHIP_COUNT } sim_chip;
@@ -60,8 +60,5 @@ static inline uint32_t bit_field(uint64_t word, unsigned first, unsigned width)
 {
     return (uint32_t)(word >> first & ((UINT64_C(1) << width) - 1));
 }
-
-/* Adds what the MessagePack metadata note says to the kernels that it names. */
-wf_status wf_sim_read_metadata(wf_sim_module *module, const uint8_t *note, size_t length);
 
 #endif

@@ -51,6 +51,7 @@ static void build(void)
         &wf_sim_scalar_family, &wf_sim_control_family, &wf_sim_integer_family,
         &wf_sim_float_family,  &wf_sim_compare_family, &wf_sim_cross_lane_family,
         &wf_sim_matrix_family, &wf_sim_memory_family,  &wf_sim_scalar_load_family};
+    opcode_count = 0; /* the child of a fork starts again, if another thread was here */
     for (size_t i = 0; i < WF_COUNT(families); i++)
         for (size_t row = 0; row < families[i]->row_count; row++)
             add_row(families[i], (const char *)families[i]->rows + row * families[i]->row_size);

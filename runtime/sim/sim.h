@@ -7,24 +7,17 @@
 #ifndef WF_SIM_SIM_H
 #define WF_SIM_SIM_H
 
-#include "wavefuse.h"
+#include "base/metadata.h"
 
 /* ---- Code objects ---- */
 
 typedef struct wf_sim_module wf_sim_module;
 
-typedef struct {
-    const char *name; /* "" if the metadata gives none */
-    const char *kind; /* .value_kind: "global_buffer", "by_value", "hidden_block_count_x", ... */
-    uint32_t offset, size;
-    bool hidden; /* the simulator fills it in, as a runtime would */
-} wf_sim_argument;
-
 /* Lives as long as its module. */
 typedef struct {
     const char *name;
     wf_sim_module *module;
-    const wf_sim_argument *arguments; /* empty if the object has no metadata note */
+    const wf_kernel_argument *arguments; /* empty if the object has no metadata note */
     uint32_t argument_count;
     uint32_t kernarg_bytes; /* hidden arguments included */
     uint32_t lds_bytes;     /* static, per workgroup */

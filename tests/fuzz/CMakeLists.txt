@@ -10,7 +10,7 @@ function(wf_fuzz_target name libraries)
   endif()
 endfunction()
 
-wf_fuzz_target(trace wf_jit ../graphs/data.c ../graphs/generate.c)
+wf_fuzz_target(trace wf_jit ../graphs/data.c ../graphs/generate.c ../graphs/dense.c)
 wf_fuzz_target(npy wf_base ${PROJECT_SOURCE_DIR}/tools/npy.c ${PROJECT_SOURCE_DIR}/tools/element.c)
 wf_fuzz_target(program "${layers}")
 wf_fuzz_target(code_object "${layers}")

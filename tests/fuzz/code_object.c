@@ -12,7 +12,7 @@ bool fuzz_one(const uint8_t *bytes, size_t length)
         const wf_sim_kernel *kernel = wf_sim_kernel_at(module, i);
         FUZZ_ASSERT(wf_sim_find_kernel(module, kernel->name));
         for (uint32_t k = 0; k < kernel->argument_count; k++) {
-            const wf_sim_argument *argument = &kernel->arguments[k];
+            const wf_kernel_argument *argument = &kernel->arguments[k];
             FUZZ_ASSERT(strlen(argument->name) < length && strlen(argument->kind) < length);
             FUZZ_ASSERT((uint64_t)argument->offset + argument->size <= kernel->kernarg_bytes);
         }

@@ -1,15 +1,17 @@
-/* metadata.c: reads argument layouts and block limits from a code object's MessagePack note.
+/* metadata.c: finds the notes, and reads their MessagePack.
  *
  * Damage is sticky: once the reader has failed, every item is empty, so every loop ends.
  */
-#include "runtime/sim/module.h"
+#include "base/metadata.h"
 
 #include <string.h>
+
+enum { NOTE_METADATA = 32 };
 
 typedef struct {
     const uint8_t *at, *end;
     bool failed;
-    wf_sim_module *module;
+    wf_arena *arena;
 } reader;
 
 typedef enum { NUMBER, STRING, ARRAY, MAP, OTHER } item_type;
@@ -82,7 +84,7 @@ static uint32_t expect_size(reader *r, item_type type) { return (uint32_t)expect
 static const char *expect_string(reader *r)
 {
     item it = expect(r, STRING);
-    return memcpy(WF_NEW(&r->module->arena, char, it.value + 1), it.bytes, it.value);
+    return memcpy(WF_NEW(r->arena, char, it.value + 1), it.bytes, it.value);
 }
 
 static void skip(reader *r)
@@ -98,9 +100,9 @@ static bool is(item key, const char *text)
     return key.value == strlen(text) && memcmp(key.bytes, text, key.value) == 0;
 }
 
-static wf_sim_argument read_argument(reader *r)
+static wf_kernel_argument read_argument(reader *r)
 {
-    wf_sim_argument argument = {.name = "", .kind = ""};
+    wf_kernel_argument argument = {.name = "", .kind = ""};
     for (uint32_t left = expect_size(r, MAP); left && !r->failed; left--) {
         item key = expect(r, STRING);
         if (is(key, ".name"))
@@ -118,63 +120,100 @@ static wf_sim_argument read_argument(reader *r)
     return argument;
 }
 
-static void read_arguments(reader *r, wf_sim_kernel *facts)
+static void read_arguments(reader *r, wf_kernel_metadata *kernel)
 {
-    facts->argument_count = expect_size(r, ARRAY);
-    wf_sim_argument *arguments = WF_NEW(&r->module->arena, wf_sim_argument, facts->argument_count);
-    for (uint32_t i = 0; i < facts->argument_count && !r->failed; i++)
+    kernel->argument_count = expect_size(r, ARRAY);
+    wf_kernel_argument *arguments = WF_NEW(r->arena, wf_kernel_argument, kernel->argument_count);
+    for (uint32_t i = 0; i < kernel->argument_count && !r->failed; i++)
         arguments[i] = read_argument(r);
-    facts->arguments = arguments;
+    kernel->arguments = arguments;
 }
 
-static void describe(reader *r, wf_sim_kernel *kernel, const wf_sim_kernel *facts)
+static uint32_t *number_named(item key, wf_kernel_metadata *kernel)
 {
-    kernel->arguments = facts->arguments;
-    kernel->argument_count = facts->argument_count;
-    kernel->max_block = facts->max_block;
-    memcpy(kernel->required_block, facts->required_block, sizeof kernel->required_block);
-    r->failed |= facts->max_block > MAX_BLOCK;
-    for (uint32_t i = 0; i < facts->argument_count; i++)
-        r->failed |= (uint64_t)facts->arguments[i].offset + facts->arguments[i].size > kernel->kernarg_bytes;
+    return is(key, ".max_flat_workgroup_size")      ? &kernel->max_block
+           : is(key, ".vgpr_count")                 ? &kernel->vgprs
+           : is(key, ".sgpr_count")                 ? &kernel->sgprs
+           : is(key, ".group_segment_fixed_size")   ? &kernel->lds_bytes
+           : is(key, ".private_segment_fixed_size") ? &kernel->scratch_bytes
+                                                    : NULL;
 }
 
-static void read_kernel(reader *r)
+static void read_kernel(reader *r, wf_kernel_metadata *kernel)
 {
-    wf_sim_kernel facts = {.max_block = MAX_BLOCK};
-    const char *symbol = "";
+    kernel->symbol = "";
     for (uint32_t left = expect_size(r, MAP); left && !r->failed; left--) {
         item key = expect(r, STRING);
-        if (is(key, ".symbol")) {
-            symbol = expect_string(r);
+        uint32_t *number = number_named(key, kernel);
+        if (number) {
+            *number = expect_size(r, NUMBER);
+        } else if (is(key, ".symbol")) {
+            kernel->symbol = expect_string(r);
         } else if (is(key, ".args")) {
-            read_arguments(r, &facts);
-        } else if (is(key, ".max_flat_workgroup_size")) {
-            facts.max_block = expect_size(r, NUMBER);
+            read_arguments(r, kernel);
         } else if (is(key, ".reqd_workgroup_size")) {
             bool three = expect_size(r, ARRAY) == 3;
             r->failed |= !three;
             for (int axis = 0; axis < 3; axis++)
-                facts.required_block[axis] = expect_size(r, NUMBER);
+                kernel->required_block[axis] = expect_size(r, NUMBER);
         } else {
             skip(r);
         }
     }
-    for (uint32_t i = 0; i < r->module->kernels.count && !r->failed; i++)
-        if (strcmp(r->module->kernels.at[i].symbol, symbol) == 0)
-            describe(r, &r->module->kernels.at[i].info, &facts);
 }
 
-wf_status wf_sim_read_metadata(wf_sim_module *module, const uint8_t *note, size_t length)
+static wf_status read_note(const char *body, size_t length, wf_arena *arena, wf_metadata *kernels)
 {
-    reader r = {note, note + length, false, module};
+    reader r = {(const uint8_t *)body, (const uint8_t *)body + length, false, arena};
     for (uint32_t left = expect_size(&r, MAP); left && !r.failed; left--) {
         if (!is(expect(&r, STRING), "amdhsa.kernels")) {
             skip(&r);
             continue;
         }
-        for (uint32_t kernels = expect_size(&r, ARRAY); kernels && !r.failed; kernels--)
-            read_kernel(&r);
+        for (uint32_t count = expect_size(&r, ARRAY); count && !r.failed; count--)
+            read_kernel(&r, WF_PUSH(arena, *kernels));
     }
-    return r.failed ? wf_fail(WF_ERR_FORMAT, "not a sound AMDGPU code object: its metadata is damaged")
-                    : WF_OK;
+    return r.failed ? wf_elf_malformed("its metadata is damaged") : WF_OK;
+}
+
+static uint64_t padded(uint32_t bytes) { return (bytes + UINT64_C(3)) / 4 * 4; }
+
+static wf_status read_notes(wf_bytes notes, wf_arena *arena, wf_metadata *kernels)
+{
+    static const char owner[] = "AMDGPU";
+    Elf64_Nhdr note;
+    for (uint64_t at = 0; wf_bytes_read(notes, at, &note, sizeof note);) {
+        uint64_t name = at + sizeof note, body = name + padded(note.n_namesz);
+        if (!wf_within(body, note.n_descsz, notes.length))
+            return wf_elf_malformed("a note is cut short");
+        if (note.n_type == NOTE_METADATA && note.n_namesz == sizeof owner &&
+            memcmp(notes.at + name, owner, sizeof owner) == 0)
+            WF_TRY(read_note(notes.at + body, note.n_descsz, arena, kernels));
+        at = body + padded(note.n_descsz);
+    }
+    return WF_OK;
+}
+
+static wf_status read_sections(const wf_elf *elf, wf_arena *arena, wf_metadata *kernels)
+{
+    for (size_t i = 0; i < elf->header.e_shnum; i++) {
+        wf_section section = wf_elf_section(elf, i);
+        if (section.header.sh_type == SHT_NOTE && section.header.sh_flags & SHF_ALLOC)
+            WF_TRY(read_notes(section.bytes, arena, kernels));
+    }
+    return WF_OK;
+}
+
+wf_status wf_read_metadata(const wf_elf *elf, wf_arena *arena, wf_metadata *kernels)
+{
+    jmp_buf no_memory, *before = arena->on_failure;
+    *kernels = (wf_metadata){0};
+    arena->on_failure = &no_memory;
+    if (setjmp(no_memory)) {
+        arena->on_failure = before;
+        return wf_out_of_memory();
+    }
+    wf_status status = read_sections(elf, arena, kernels);
+    arena->on_failure = before;
+    return status;
 }

@@ -1,0 +1,22 @@
+/* library.h: opens a shared library at run time, and binds its functions.
+ *
+ * A library is opened privately, and stays loaded for good: LLVM, comgr, HIP and CUDA do not survive dlclose.
+ * Each function that opens one gives a handle for dlsym, or NULL with the reason in dlerror().
+ */
+#ifndef WF_BASE_LIBRARY_H
+#define WF_BASE_LIBRARY_H
+
+void *wf_library_open(const char *path);
+/* The host's own copy: the loaded library whose file name starts with `prefix`. Wheels may put a hash between
+ * the name and ".so". */
+void *wf_library_of_host(const char *prefix);
+/* The first of `files`, a list that ends with NULL, that opens: in `folder` if that is not NULL, then under
+ * $ROCM_PATH, on the loader's own path and under /opt/rocm. */
+void *wf_library_of_rocm(const char *folder, const char *const *files);
+
+/* Stores the address of each function in `pointers`, one after another. Each of `names` ends in a NUL of its
+ * own, as WF_SYMBOL writes it. Gives the first name that the library lacks, or NULL. */
+const char *wf_library_bind(void *library, const char *names, void *pointers);
+#define WF_SYMBOL(name) #name "\0"
+
+#endif
