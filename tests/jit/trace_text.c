@@ -1,4 +1,6 @@
 /* Trace text as people save it, the places and causes of its errors, and its limits. */
+#include <locale.h>
+
 #include "base/text.h"
 #include "jit/text/lexer.h"
 #include "tests/check.h"
