@@ -20,6 +20,8 @@ wf_chunk wf_integer_op(wf_builder *b, wf_op op, wf_type type, const wf_chunk *op
 wf_chunk wf_real_division(wf_builder *b, wf_op op, wf_type type, const wf_chunk *operands);
 /* The operations that have an error bound. */
 wf_chunk wf_real_function(wf_builder *b, wf_op op, wf_type type, const wf_chunk *operands);
+/* x[0] to the x[1], for one element. */
+wf_ir wf_real_power(wf_builder *b, wf_type type, const wf_ir *x);
 
 /* NaN unless x is a float constant. */
 double wf_constant_value(wf_ir x);

@@ -203,13 +203,13 @@ static wf_ir times_library_sigmoid(wf_builder *b, wf_ir factor, wf_ir x)
 
 static wf_ir from_library(wf_builder *b, wf_op op, wf_type type, const wf_ir *x)
 {
-    (void)type;
     static const char *const names[] = {
-        [WF_OP_EXP] = "exp", [WF_OP_EXP2] = "exp2",   [WF_OP_LOG] = "log",   [WF_OP_LOG2] = "log2",
-        [WF_OP_SIN] = "sin", [WF_OP_COS] = "cos",     [WF_OP_TANH] = "tanh", [WF_OP_ERF] = "erf",
-        [WF_OP_POW] = "pow", [WF_OP_RSQRT] = "rsqrt",
+        [WF_OP_EXP] = "exp",   [WF_OP_EXP2] = "exp2", [WF_OP_LOG] = "log",
+        [WF_OP_LOG2] = "log2", [WF_OP_SIN] = "sin",   [WF_OP_COS] = "cos",
+        [WF_OP_TANH] = "tanh", [WF_OP_ERF] = "erf",   [WF_OP_RSQRT] = "rsqrt",
     };
     switch (op) {
+    case WF_OP_POW: return wf_real_power(b, type, x);
     case WF_OP_SIGMOID: return times_library_sigmoid(b, wf_real_like(x[0], 1), x[0]);
     case WF_OP_SILU: return times_library_sigmoid(b, x[0], x[0]);
     case WF_OP_GELU_TANH: return times_library_sigmoid(b, x[0], gelu_tanh_argument(b, x[0], 1));
@@ -217,7 +217,7 @@ static wf_ir from_library(wf_builder *b, wf_op op, wf_type type, const wf_ir *x)
         wf_ir argument = f_scale(b, x[0], -M_SQRT1_2);
         return f_mul(b, x[0], f_scale(b, wf_call_library(b, "erfc", 1, &argument), 0.5));
     }
-    default: return wf_call_library(b, names[op], op == WF_OP_POW ? 2 : 1, x);
+    default: return wf_call_library(b, names[op], 1, x);
     }
 }
 

@@ -42,7 +42,7 @@ static const bound f32_bounds[] = {
     {WF_OP_EXP, 3, 0, false},  {WF_OP_EXP2, 2, 0, false},     {WF_OP_LOG, 3, 0, false},
     {WF_OP_LOG2, 2, 0, false}, {WF_OP_RSQRT, 2, 0, false},    {WF_OP_SIN, 2, 0, false},
     {WF_OP_COS, 2, 0, false},  {WF_OP_TANH, 3, 0, false},     {WF_OP_ERF, 3, 0, false},
-    {WF_OP_POW, 4, 0, false},  {WF_OP_SIGMOID, 6, 0, false},  {WF_OP_SILU, 8, 0, false},
+    {WF_OP_POW, 2, 0, false},  {WF_OP_SIGMOID, 6, 0, false},  {WF_OP_SILU, 8, 0, false},
     {WF_OP_GELU, 10, 4, true}, {WF_OP_GELU_TANH, 6, 4, true},
 };
 static const bound f64_bounds[] = {
@@ -149,6 +149,57 @@ static void check_bounds(wf_dtype t, uint32_t flags, const bound *bounds, size_t
     free(inputs[1].bytes);
 }
 
+enum { MAX_POWERS = 8192 };
+
+typedef struct {
+    number base[MAX_POWERS], exponent[MAX_POWERS], power[MAX_POWERS];
+    size_t count;
+} powers;
+
+/* Each root^k that the dtype holds, as such and as (root^2)^(k / 2), for k = 0, step, 2 step and so on. */
+static void add_powers(powers *p, wf_dtype t, number root, int step)
+{
+    number power = 1;
+    for (int k = 0; cast_to(t, power, false) == power && fmal(power, root, -power * root) == 0; k += step) {
+        for (int n = 1; n <= (root > 0 && k < 64 && k > -64 ? 2 : 1) && CHECK(p->count < MAX_POWERS); n++) {
+            p->base[p->count] = n == 1 ? root : root * root;
+            p->exponent[p->count] = (number)k / n;
+            p->power[p->count++] = power;
+        }
+        power = step > 0 ? power * root : power / root;
+    }
+}
+
+static void check_powers(wf_dtype t, const powers *p, bool of_two)
+{
+    array inputs[] = {array_of(t, p->base, p->count), array_of(t, p->exponent, p->count),
+                      array_of(t, p->power, p->count)};
+    for (const char *const *device = devices(); *device; device++) {
+        EXPECT((setting){*device, 0, 1}, "pow(a, b)", inputs, 3, p->power);
+        if (of_two) {
+            EXPECT((setting){*device, 0, 0}, "exp2(mul(log2(a), b))", inputs, 3, p->power);
+            EXPECT((setting){*device, 0, 0}, "div(log2(c), log2(a))", inputs, 3, p->exponent);
+        }
+    }
+    for (size_t i = 0; i < COUNT(inputs); i++)
+        free(inputs[i].bytes);
+}
+
+static void check_exact_powers(wf_dtype t)
+{
+    static powers p;
+    p.count = 0;
+    add_powers(&p, t, 2, 1);
+    add_powers(&p, t, 2, -1);
+    check_powers(t, &p, true);
+    p.count = 0;
+    for (int root = 3; root < 100; root += 1 + root / 16) {
+        add_powers(&p, t, root, 1);
+        add_powers(&p, t, -root / 128.0L, 1);
+    }
+    check_powers(t, &p, false);
+}
+
 /* The argument is the number of samples. */
 int main(int argc, char **argv)
 {
@@ -156,5 +207,7 @@ int main(int argc, char **argv)
     check_bounds(WF_F32, 0, f32_bounds, COUNT(f32_bounds), samples, argc > 1);
     check_bounds(WF_F64, 0, f64_bounds, COUNT(f64_bounds), samples / 2, argc > 1);
     check_bounds(WF_F32, WF_FAST_MATH, fast_bounds, COUNT(fast_bounds), samples / 2, argc > 1);
+    check_exact_powers(WF_F32);
+    check_exact_powers(WF_F64);
     return check_status();
 }
