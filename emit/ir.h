@@ -6,8 +6,8 @@
 #ifndef WF_EMIT_IR_H
 #define WF_EMIT_IR_H
 
+#include "base/target.h"
 #include "jit/dtype.h"
-#include "plan/target.h"
 
 typedef struct LLVMOpaqueValue *wf_ir;
 typedef struct LLVMOpaqueBasicBlock *wf_block;

@@ -2,8 +2,8 @@
 #ifndef WF_PLAN_REQUEST_H
 #define WF_PLAN_REQUEST_H
 
+#include "base/target.h"
 #include "jit/dag.h"
-#include "plan/target.h"
 
 /* A tuning t picks what a thread holds, by t % WF_THREAD_TUNINGS, and from there on doubles the block too. */
 enum { WF_THREAD_TUNINGS = 3, WF_TUNINGS = 2 * WF_THREAD_TUNINGS };

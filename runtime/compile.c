@@ -15,8 +15,6 @@
 #include "runtime/files.h"
 #include "runtime/format.h"
 
-#define DEFAULT_TARGET "gfx942"
-
 enum {
     CODE_FLAGS = WF_UNFUSED | WF_BATCH_INVARIANT | WF_FAST_MATH | WF_LINK_WITH_COMGR,
     ALL_FLAGS = CODE_FLAGS | WF_NO_CACHE | WF_AUTOTUNE
@@ -236,7 +234,7 @@ static wf_status dump_trace(const wf_body *body, const wf_compile_options *optio
                    "# From wavefuse " WF_VERSION ", compiled for %s. To replay it:\n# jitrun %s --check",
                    wf_body_target(body), name);
     if (body->target)
-        wf_text_printf(&text, body->target->family == WF_HOPPER ? " --device cuda" : " --device sim:%s",
+        wf_text_printf(&text, body->target->family == WF_NVPTX ? " --device cuda" : " --device sim:%s",
                        body->target->name);
     wf_text_printf(&text, "%s%s%s%s", body->flags & WF_UNFUSED ? " --unfused" : "",
                    body->flags & WF_BATCH_INVARIANT ? " --batch-invariant" : "",
@@ -256,7 +254,7 @@ static wf_status dump_trace(const wf_body *body, const wf_compile_options *optio
 
 static wf_status find_body(wf_trace *t, const wf_compile_options *options, wf_body **body)
 {
-    const char *name = options->target ? options->target : DEFAULT_TARGET;
+    const char *name = options->target ? options->target : wf_targets[0].name;
     const wf_target *target = NULL;
     wf_digest digest;
     WF_TRY(wf_trace_digest(t, &digest));
@@ -351,7 +349,7 @@ static wf_status add_target(wf_text *file, wf_use *use, const char *name, const 
     const wf_body *own = use->body;
     const wf_target *target;
     if (!name || strcmp(name, "ref") == 0)
-        return wf_fail(WF_ERR_ARGUMENT, "wf_export needs a chip, such as " DEFAULT_TARGET ", not %s",
+        return wf_fail(WF_ERR_ARGUMENT, "wf_export needs a chip, such as %s, not %s", wf_targets[0].name,
                        name ? name : "null");
     WF_TRY(wf_find_target(name, &target));
     if (target == own->target)

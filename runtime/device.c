@@ -9,8 +9,6 @@
 #include "runtime/api.h"
 #include "runtime/resident.h"
 
-#define DEFAULT_CHIP "gfx942"
-
 /* What follows "kind:" in `name`: "" for the bare kind, NULL for another. */
 static const char *argument_of(const char *name, const char *kind)
 {
@@ -39,7 +37,7 @@ static wf_status open_gpu(wf_device_state *device, const char *kind, const char 
 
 static wf_status open_sim(wf_device_state *device, const char *chip)
 {
-    WF_TRY(wf_find_target(*chip ? chip : DEFAULT_CHIP, &device->target));
+    WF_TRY(wf_find_target(*chip ? chip : wf_targets[0].name, &device->target));
     (void)snprintf(device->name, sizeof device->name, "sim:%s", device->target->name);
     return wf_open_sim(device->target, &device->driver);
 }

@@ -208,7 +208,7 @@ static wf_status open_host(const char *target, const char *description, wf_drive
 
 wf_status wf_open_sim(const wf_target *target, wf_driver **driver)
 {
-    if (target->family == WF_HOPPER)
+    if (target->family != WF_AMDGPU)
         return wf_fail(WF_ERR_ARGUMENT, "the simulator runs AMD chips only; %s needs the cuda device",
                        target->name);
     return open_host(target->name, "the ISA simulator, on the host's cores", driver);

@@ -9,9 +9,9 @@
 #include <stdatomic.h>
 
 #include "base/lock.h"
+#include "base/target.h"
 #include "emit/executable.h"
 #include "jit/dag.h"
-#include "plan/target.h"
 
 /* Classes of batch size. A trace whose batch is fixed has only the first. */
 enum { WF_BATCH_ANY, WF_BATCH_TINY, WF_BATCH_MIDDLE, WF_BATCH_LARGE, WF_BATCH_HUGE, WF_BATCH_CLASSES };

@@ -1,4 +1,4 @@
-/* amdgpu.c: the primitives of gfx90a, gfx942 and gfx1151. */
+/* amdgpu.c: the primitives of AMD's chips. */
 #include <stdio.h>
 #include <string.h>
 
@@ -60,10 +60,8 @@ static void mark_kernel(wf_builder *b)
 
 static void barrier(wf_builder *b)
 {
-    /* s_waitcnt lgkmcnt(0), as each generation encodes it */
-    uint32_t lds_done = b->chip == &wf_rdna3 ? 0xFC07 : 0xC07F;
     if (!wf_llvm_fence_lds(b->context, b->at, LLVMAtomicOrderingRelease))
-        WF_CALL(b, "llvm.amdgcn.s.waitcnt", b->none, word(b, lds_done));
+        WF_CALL(b, "llvm.amdgcn.s.waitcnt", b->none, word(b, b->target->lds_wait));
     wf_call_named(b, "llvm.amdgcn.s.barrier", b->none, 0, NULL);
     wf_llvm_fence_lds(b->context, b->at, LLVMAtomicOrderingAcquire);
 }
@@ -93,27 +91,21 @@ static wf_ir exchange_in_row(wf_builder *b, wf_ir x, int distance)
     return dpp(b, x, controls[__builtin_ctz((unsigned)distance)]);
 }
 
-static wf_ir cdna_exchange(wf_builder *b, wf_ir x, int distance, int width)
+static wf_ir exchange(wf_builder *b, wf_ir x, int distance, int width)
 {
     if (distance < 16)
         return exchange_in_row(b, x, distance);
+    if (!b->target
+             ->row_broadcast) /* all lanes of a row agree by now, so each may read the other row's first */
+        return WF_INTRINSIC(b, "llvm.amdgcn.permlanex16", wf_llvm.GetPoison(b->i32), x, word(b, 0),
+                            word(b, 0), truth(b, false), truth(b, true));
     if (width == 32)
         return WF_CALL(b, "llvm.amdgcn.ds.swizzle", b->i32, x, word(b, SWIZZLE_SWAP_ROWS));
     return dpp(b, x, distance == 16 ? DPP_ROW_BCAST_15 : DPP_ROW_BCAST_31);
 }
 
-/* All lanes of a row agree by now, so each may read lane 0 of the other row. */
-static wf_ir rdna_exchange(wf_builder *b, wf_ir x, int distance, int width)
-{
-    (void)width;
-    if (distance < 16)
-        return exchange_in_row(b, x, distance);
-    return WF_INTRINSIC(b, "llvm.amdgcn.permlanex16", wf_llvm.GetPoison(b->i32), x, word(b, 0), word(b, 0),
-                        truth(b, false), truth(b, true));
-}
-
-/* gfx1151 has the result in all lanes already, but without a reader such as this, LLVM 19 may sink the last
- * exchange into a branch that its partner lanes do not take. */
+/* A wave of 32 has the result in all lanes already, but without a reader such as this, LLVM 19 may sink the
+ * last exchange into a branch that its partner lanes do not take. */
 static wf_ir broadcast(wf_builder *b, wf_ir x)
 {
     return WF_INTRINSIC(b, "llvm.amdgcn.readlane", x, word(b, (uint32_t)b->target->wave_size - 1));
@@ -121,15 +113,14 @@ static wf_ir broadcast(wf_builder *b, wf_ir x)
 
 /* ---- Memory ---- */
 
-/* A buffer instruction reads zeros beyond its resource's end, so idle lanes are sent there. The last word of
- * the resource is as in Triton's code objects: a 32-bit format and, on RDNA, a check of the offset alone. */
+/* A buffer instruction reads zeros beyond its resource's end, so idle lanes are sent there. The row's
+ * flags are as in Triton's code objects: a 32-bit format, and a check of the offset alone. */
 static wf_ir masked_load(wf_builder *b, LLVMTypeRef type, wf_ir base, wf_ir offset, int immediate,
                          wf_ir condition)
 {
     wf_ir end = word(b, 1U << 31);
     wf_ir address = reinterpret(b, convert(b, LLVMPtrToInt, base, b->i64), wf_llvm.VectorType(b->i32, 2));
-    wf_ir fields[] = {wf_element(b, address, 0), NULL, end,
-                      word(b, b->chip == &wf_rdna3 ? 0x31027000 : 0x27000)};
+    wf_ir fields[] = {wf_element(b, address, 0), NULL, end, word(b, b->target->buffer_flags)};
     fields[1] = wf_ir_and(b, wf_element(b, address, 1), word(b, 0xFFFF));
     wf_ir resource = wf_vector(b, fields, 4);
     offset = wf_ir_add(b, wf_ir_select(b, condition, offset, end), word(b, (uint32_t)immediate));
@@ -194,7 +185,7 @@ static wf_ir restore_specials(wf_builder *b, wf_ir rounded, wf_ir x)
 static wf_ir pack_bf16(wf_builder *b, wf_ir low, wf_ir high, bool plain_nans)
 {
     wf_ir x[] = {low, high};
-    wf_ir pair = !plain_nans && b->chip->packed_f32 && low != high
+    wf_ir pair = !plain_nans && b->target->packed_f32 && low != high
                      ? round_finite_to_bf16(b, wf_pair(b, low, high))
                      : NULL;
     for (int i = 0; i < 2; i++) {
@@ -206,34 +197,39 @@ static wf_ir pack_bf16(wf_builder *b, wf_ir low, wf_ir high, bool plain_nans)
     return pick_bytes(b, x[0], x[1], 0x7632);
 }
 
+/* The same instructions convert the FNUZ formats on some chips and the OCP formats on others. */
+static bool is_e4m3(wf_dtype dtype) { return dtype == WF_F8E4M3FNUZ || dtype == WF_F8E4M3FN; }
+
 static wf_ir pack_fp8(wf_builder *b, wf_dtype dtype, const wf_ir *x)
 {
-    const char *name = dtype == WF_F8E4M3FNUZ ? "llvm.amdgcn.cvt.pk.fp8.f32" : "llvm.amdgcn.cvt.pk.bf8.f32";
+    const char *name = is_e4m3(dtype) ? "llvm.amdgcn.cvt.pk.fp8.f32" : "llvm.amdgcn.cvt.pk.bf8.f32";
     wf_ir low = WF_CALL(b, name, b->i32, x[0], x[1], wf_llvm.GetUndef(b->i32), truth(b, false));
     return WF_CALL(b, name, b->i32, x[2], x[3], low, truth(b, true));
 }
 
 static wf_ir unpack_fp8(wf_builder *b, wf_dtype dtype, wf_ir codes, int half)
 {
-    const char *name = dtype == WF_F8E4M3FNUZ ? "llvm.amdgcn.cvt.pk.f32.fp8" : "llvm.amdgcn.cvt.pk.f32.bf8";
+    const char *name = is_e4m3(dtype) ? "llvm.amdgcn.cvt.pk.f32.fp8" : "llvm.amdgcn.cvt.pk.f32.bf8";
     return WF_CALL(b, name, wf_llvm.VectorType(b->f32, 2), codes, truth(b, half));
 }
 
-/* ---- The tables ---- */
-
-#define AMDGPU                                                                                           \
-    .triple = "amdgcn-amd-amdhsa", .library = WF_OCML, .accurate_log = true, .immediate_limit = 4096,    \
-    .approx = {"llvm.amdgcn.exp2.f32", "llvm.amdgcn.rcp.f32", "llvm.amdgcn.rsq.f32",                     \
-               "llvm.amdgcn.sqrt.f32"},                                                                  \
-    .thread = "llvm.amdgcn.workitem.id.x",                                                               \
-    .group = {"llvm.amdgcn.workgroup.id.x", "llvm.amdgcn.workgroup.id.y", "llvm.amdgcn.workgroup.id.z"}, \
-    .uniform = "llvm.amdgcn.readfirstlane.i32", .mark_kernel = mark_kernel, .barrier = barrier,          \
-    .masked_load = masked_load, .pick_bytes = pick_bytes, .to_half = to_half, .broadcast = broadcast,    \
-    .pack_bf16 = pack_bf16
-#define CDNA \
-    AMDGPU, .features = "+wavefrontsize64", .packed_f32 = true, .fast_f64 = true, .exchange = cdna_exchange
-
-const wf_chip wf_cdna2 = {CDNA};
-const wf_chip wf_cdna3 = {CDNA, .fp8_dtypes = 1U << WF_F8E4M3FNUZ | 1U << WF_F8E5M2FNUZ, .pack_fp8 = pack_fp8,
-                          .unpack_fp8 = unpack_fp8};
-const wf_chip wf_rdna3 = {AMDGPU, .features = "+wavefrontsize32", .exchange = rdna_exchange};
+const wf_chip wf_amdgpu = {
+    .triple = "amdgcn-amd-amdhsa",
+    .library = WF_OCML,
+    .accurate_log = true,
+    .immediate_limit = 4096,
+    .approx = {"llvm.amdgcn.exp2.f32", "llvm.amdgcn.rcp.f32", "llvm.amdgcn.rsq.f32", "llvm.amdgcn.sqrt.f32"},
+    .thread = "llvm.amdgcn.workitem.id.x",
+    .group = {"llvm.amdgcn.workgroup.id.x", "llvm.amdgcn.workgroup.id.y", "llvm.amdgcn.workgroup.id.z"},
+    .uniform = "llvm.amdgcn.readfirstlane.i32",
+    .mark_kernel = mark_kernel,
+    .barrier = barrier,
+    .exchange = exchange,
+    .broadcast = broadcast,
+    .masked_load = masked_load,
+    .pick_bytes = pick_bytes,
+    .to_half = to_half,
+    .pack_bf16 = pack_bf16,
+    .pack_fp8 = pack_fp8,
+    .unpack_fp8 = unpack_fp8,
+};

@@ -74,7 +74,7 @@ wf_chunk wf_apply(wf_builder *b, wf_unrolling how, wf_formula *formula, wf_op op
     if (how == WF_IN_A_LOOP && result.count > 1)
         return apply_in_a_loop(b, formula, op, type, operands, result.count);
     int i = 0;
-    for (; how == WF_IN_PAIRS && type == WF_F32 && b->chip->packed_f32 && i + 1 < result.count; i += 2) {
+    for (; how == WF_IN_PAIRS && type == WF_F32 && b->target->packed_f32 && i + 1 < result.count; i += 2) {
         wf_ir pair = apply_at(b, formula, op, type, operands, i, true);
         result.at[i] = wf_element(b, pair, 0);
         result.at[i + 1] = wf_element(b, pair, 1);
@@ -118,7 +118,7 @@ static wf_ir extreme(wf_builder *b, bool maximum, wf_ir x, wf_ir y)
     if (wf_llvm.IsAConstantFP(x) && !wf_llvm.IsAConstantFP(y))
         return extreme(b, maximum, y, x);
     double bound = wf_constant_value(y);
-    bool native = b->chip->nan_extremes && type_of(x) == b->f32;
+    bool native = b->target->nan_extremes && type_of(x) == b->f32;
     if (native || isnan(bound) || (bound == 0 && (signbit(bound) != 0) == maximum))
         return WF_INTRINSIC(b, maximum ? "llvm.maximum" : "llvm.minimum", x, y);
     return wf_ir_select(b, fcmp(b, maximum ? LLVMRealUGT : LLVMRealULT, x, y), x, y);

@@ -13,13 +13,6 @@ enum { MAX_CALL_ARGS = 8 };
 
 /* ---- A builder's life ---- */
 
-const wf_chip *wf_chip_of(const wf_target *target)
-{
-    static const wf_chip *const chips[] = {
-        [WF_CDNA2] = &wf_cdna2, [WF_CDNA3] = &wf_cdna3, [WF_RDNA3] = &wf_rdna3, [WF_HOPPER] = &wf_hopper};
-    return chips[target->family];
-}
-
 void wf_builder_fail(wf_builder *b, wf_status status, const char *format, ...)
 {
     if (b->status != WF_OK)

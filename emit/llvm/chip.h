@@ -1,4 +1,4 @@
-/* chip.h: all that the emitter needs to know of a family of chips. A new family is a new table. */
+/* chip.h: the primitives of one LLVM back end. What differs between its chips is in the target's row. */
 #ifndef WF_EMIT_LLVM_CHIP_H
 #define WF_EMIT_LLVM_CHIP_H
 
@@ -10,15 +10,10 @@ typedef enum { WF_APPROX_EXP2, WF_APPROX_RCP, WF_APPROX_RSQ, WF_APPROX_SQRT, WF_
 typedef enum { WF_OCML, WF_LIBDEVICE } wf_math_library;
 
 typedef struct {
-    const char *triple, *features;
+    const char *triple;
     bool assembly; /* the result is text for a driver to compile, not objects to link */
     wf_math_library library;
-    bool packed_f32;     /* one instruction adds or multiplies two floats */
-    bool fast_f64;       /* f64 arithmetic and conversions keep up with f32 */
     bool accurate_log;   /* LLVM's own f32 logarithms are good to a few ulp */
-    bool nan_extremes;   /* one instruction takes an f32 maximum that propagates NaN */
-    bool fp8_saturates;  /* pack_fp8 takes any finite value */
-    unsigned fp8_dtypes; /* 1 << dtype, for those that the fp8 functions below take */
     int immediate_limit; /* on the constant part of an address; 0 for none that matters */
     const char *approx[WF_APPROX_COUNT];
     const char *thread, *group[3];
@@ -50,8 +45,11 @@ typedef struct {
     wf_ir (*unpack_fp8)(wf_builder *b, wf_dtype dtype, wf_ir word, int half);
 } wf_chip;
 
-extern const wf_chip wf_cdna2, wf_cdna3, wf_rdna3, wf_hopper;
+extern const wf_chip wf_amdgpu, wf_nvptx;
 
-const wf_chip *wf_chip_of(const wf_target *target);
+static inline const wf_chip *wf_chip_of(const wf_target *target)
+{
+    return target->family == WF_AMDGPU ? &wf_amdgpu : &wf_nvptx;
+}
 
 #endif

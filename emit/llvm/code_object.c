@@ -4,7 +4,6 @@
 
 /* From LLVM's AMDGPUUsage. */
 enum { ABI_VERSION_5 = 3 };
-static const unsigned machines[] = {[WF_CDNA2] = 0x3F, [WF_CDNA3] = 0x4C, [WF_RDNA3] = 0x4A};
 
 static wf_status read_resources(const wf_elf *elf, wf_arena *arena, wf_kernel_info *info)
 {
@@ -63,7 +62,7 @@ wf_status wf_check_code_object(wf_bytes file, const wf_target *target, size_t ke
     wf_elf elf;
     if (wf_elf_open(file, &elf) != WF_OK || elf.header.e_type != ET_DYN ||
         elf.header.e_ident[EI_ABIVERSION] != ABI_VERSION_5 ||
-        (elf.header.e_flags & WF_ELF_MACHINE_MASK) != machines[target->family])
+        (elf.header.e_flags & WF_ELF_MACHINE_MASK) != target->elf_machine)
         return wf_fail(WF_ERR_COMPILE, "the linker's result is not a version 5 code object for %s",
                        target->name);
     size_t functions = 0;

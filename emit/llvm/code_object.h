@@ -3,8 +3,8 @@
 #define WF_EMIT_LLVM_CODE_OBJECT_H
 
 #include "base/elf.h"
+#include "base/target.h"
 #include "emit/executable.h"
-#include "plan/target.h"
 
 /* Fills in what an object of one kernel says of its resources. Fails if it asks for hidden arguments. */
 wf_status wf_read_kernel_info(wf_bytes object, wf_kernel_info *info);

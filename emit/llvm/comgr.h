@@ -4,7 +4,7 @@
 
 #include "base/elf.h"
 #include "base/memory.h"
-#include "plan/target.h"
+#include "base/target.h"
 
 /* Opens the file that WAVEFUSE_COMGR_LIBRARY names, or else the copy that the host has loaded, the one beside
  * its HIP, or an installed one. The result lives in `arena`. */

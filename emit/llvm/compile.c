@@ -16,7 +16,7 @@
 enum { MAX_IDLE_MACHINES = 32 };
 
 typedef struct {
-    const wf_target *target;
+    const char *chip;
     LLVMCodeGenOptLevel level;
     LLVMTargetMachineRef llvm;
 } machine;
@@ -30,10 +30,10 @@ static struct {
 /* Generated kernels are already unrolled and in order, and gain nothing from the higher level's passes. */
 static machine take_machine(wf_builder *b)
 {
-    machine m = {b->target, b->hand_written ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelLess, NULL};
+    machine m = {b->target->name, b->hand_written ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelLess, NULL};
     wf_lock(&idle.lock);
     for (int i = idle.count - 1; i >= 0 && !m.llvm; i--) {
-        if (idle.at[i].target == m.target && idle.at[i].level == m.level) {
+        if (strcmp(idle.at[i].chip, m.chip) == 0 && idle.at[i].level == m.level) {
             m = idle.at[i];
             idle.at[i] = idle.at[--idle.count];
         }
@@ -49,8 +49,8 @@ static machine take_machine(wf_builder *b)
         wf_llvm.DisposeMessage(message);
         return m;
     }
-    m.llvm = wf_llvm.CreateTargetMachine(target, b->chip->triple, b->target->name, b->chip->features, m.level,
-                                         LLVMRelocPIC, LLVMCodeModelDefault);
+    m.llvm = wf_llvm.CreateTargetMachine(target, b->chip->triple, b->target->name, b->target->llvm_features,
+                                         m.level, LLVMRelocPIC, LLVMCodeModelDefault);
     return m;
 }
 

@@ -65,8 +65,8 @@ static void print_kernel(LLVMDisasmContextRef decoder, const wf_symbol *kernel, 
 static wf_status print_kernels(const wf_target *target, const wf_elf *elf, wf_text *text)
 {
     const wf_chip *chip = wf_chip_of(target);
-    LLVMDisasmContextRef decoder =
-        wf_llvm.CreateDisasmCPUFeatures(chip->triple, target->name, chip->features, NULL, 0, NULL, NULL);
+    LLVMDisasmContextRef decoder = wf_llvm.CreateDisasmCPUFeatures(
+        chip->triple, target->name, target->llvm_features, NULL, 0, NULL, NULL);
     if (!decoder)
         return wf_fail(WF_ERR_UNSUPPORTED, "this LLVM cannot disassemble %s", target->name);
     wf_section symbols = wf_elf_find_section(elf, SHT_SYMTAB);

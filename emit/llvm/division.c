@@ -130,7 +130,7 @@ wf_chunk wf_real_division(wf_builder *b, wf_op op, wf_type type, const wf_chunk 
     if (type == WF_F32 && b->fast_math)
         return wf_apply(b, WF_IN_PAIRS, fast_quotient, op, type, operands);
     bool many = shared && operands[0].count >= WORTH_INVERTING;
-    if (type == WF_F32 && b->chip->fast_f64 && (many || !isnan(constant)))
+    if (type == WF_F32 && b->target->fast_f64 && (many || !isnan(constant)))
         return divide_through_f64(b, operands[0], divisor);
     if (type == WF_F32 && many && !(constant <= 0))
         return divide_by_correction(b, operands);

@@ -20,7 +20,7 @@ static const fp8_format formats[WF_DTYPE_COUNT] = {
 
 static bool chip_converts(wf_builder *b, wf_dtype dtype)
 {
-    return b->chip->fp8_dtypes >> dtype & 1U && (b->chip != &wf_hopper || wf_llvm_ptx_has_fp8);
+    return b->target->fp8_dtypes >> dtype & 1U && (b->target->family != WF_NVPTX || wf_llvm_ptx_has_fp8);
 }
 
 /* ---- From floats ---- */
@@ -75,7 +75,7 @@ static wf_ir unsigned_codes(wf_builder *b, wf_dtype dtype, const wf_ir *x, bool 
         return b->chip->pack_fp8(b, WF_F8E4M3FNUZ, wf_ir_op(b, WF_OP_MUL, WF_F32, operands).at);
     /* CUDA 13.0 stores a wrong byte when st.b8 takes its register straight from a float addition. An excess,
      * even so that ties are unchanged, puts an integer subtraction in between. */
-    int excess = b->chip == &wf_hopper ? 2 : 0;
+    int excess = b->target->family == WF_NVPTX ? 2 : 0;
     for (int i = 0; i < 4; i++)
         values[i] = code_of(b, &formats[dtype], values[i], excess);
     return wf_ir_sub(b, wf_gather_bytes(b, values, 0), word(b, 0x01010101U * (unsigned)excess));
@@ -96,7 +96,7 @@ wf_ir wf_pack_fp8(wf_builder *b, wf_dtype dtype, const wf_ir *x)
         return b->chip->pack_fp8(b, dtype, x);
     if (chip_converts(b, dtype)) {
         for (int i = 0; i < 4; i++)
-            values[i] = b->chip->fp8_saturates
+            values[i] = b->target->fp8_saturates
                             ? x[i]
                             : at_most(b, at_least(b, x[i], -format->largest), format->largest);
         restore_nans(b, x, values);

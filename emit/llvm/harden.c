@@ -136,7 +136,7 @@ static void hide_products(wf_builder *b, wf_ir sum)
 static void decline_unsigned_dot(wf_builder *b)
 {
     char features[256];
-    (void)snprintf(features, sizeof features, "-dot7-insts,%s", b->chip->features);
+    (void)snprintf(features, sizeof features, "-dot7-insts,%s", b->target->llvm_features);
     wf_set_attribute(b, b->kernel, "target-features", features);
 }
 

@@ -73,7 +73,6 @@ static LLVMMemoryBufferRef contents(wf_math_library which)
 /* ocml reads its settings from constants that it leaves undefined. */
 static void define_ocml_settings(wf_builder *b)
 {
-    static const unsigned isa_versions[] = {[WF_CDNA2] = 9010, [WF_CDNA3] = 9402, [WF_RDNA3] = 11501};
     const struct {
         const char *name;
         unsigned value;
@@ -83,7 +82,7 @@ static void define_ocml_settings(wf_builder *b)
         {"__oclc_daz_opt", false},
         {"__oclc_correctly_rounded_sqrt32", true},
         {"__oclc_wavefrontsize64", b->target->wave_size == 64},
-        {"__oclc_ISA_version", isa_versions[b->target->family]},
+        {"__oclc_ISA_version", b->target->isa_version},
     };
     for (size_t i = 0; i < WF_COUNT(settings); i++) {
         wf_ir global = wf_llvm.GetNamedGlobal(b->module, settings[i].name);

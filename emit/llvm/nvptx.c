@@ -1,4 +1,4 @@
-/* nvptx.c: the primitives of sm_90. */
+/* nvptx.c: the primitives of NVIDIA's chips. */
 #include <stdio.h>
 
 #include "emit/llvm/builder.h"
@@ -57,14 +57,10 @@ static wf_ir unpack_fp8(wf_builder *b, wf_dtype dtype, wf_ir codes, int half)
     return convert(b, LLVMFPExt, halves, wf_llvm.VectorType(b->f32, 2));
 }
 
-const wf_chip wf_hopper = {
+const wf_chip wf_nvptx = {
     .triple = "nvptx64-nvidia-cuda",
-    .features = "+ptx81",
     .assembly = true,
     .library = WF_LIBDEVICE,
-    .nan_extremes = true,
-    .fp8_saturates = true,
-    .fp8_dtypes = 1U << WF_F8E4M3FN,
     .approx = {wf_llvm_ptx_exp2, "llvm.nvvm.rcp.approx.ftz.f", "llvm.nvvm.rsqrt.approx.ftz.f",
                "llvm.nvvm.sqrt.approx.ftz.f"},
     .thread = "llvm.nvvm.read.ptx.sreg.tid.x",

@@ -76,7 +76,7 @@ static wf_ir sum(wf_builder *b, wf_type type, const wf_chunk *x, const wf_chunk 
 {
     wf_chunk sums = {0};
     wf_chunk terms[3] = {0};
-    int width = b->chip->packed_f32 && type == WF_F32 ? SUMS : SUMS / 2;
+    int width = b->target->packed_f32 && type == WF_F32 ? SUMS : SUMS / 2;
     for (int c = 0; c < count; c++) {
         for (int i = 0; i < x[c].count || (y && i < y[c].count); i++) {
             terms[0].at[terms[0].count++] = chunk_at(&x[c], i);
@@ -100,7 +100,7 @@ wf_ir wf_ir_dot(wf_builder *b, wf_type type, const wf_chunk *x, const wf_chunk *
 static bool nans_are_costly(wf_builder *b, wf_combine how, wf_type type)
 {
     return (how == WF_COMBINE_MAX || how == WF_COMBINE_MIN) &&
-           (type == WF_F64 || (type == WF_F32 && !b->chip->nan_extremes));
+           (type == WF_F64 || (type == WF_F32 && !b->target->nan_extremes));
 }
 
 wf_ir wf_ir_fold(wf_builder *b, wf_combine how, wf_type type, const wf_chunk *chunks, int count)

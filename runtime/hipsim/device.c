@@ -5,15 +5,7 @@
 
 #include "runtime/hipsim/state.h"
 
-enum { MAX_DEVICES = 8, MIB = 1 << 20 };
-
-/* An MI300X, one die of an MI250X, and a Radeon 8060S, whose workgroup processors HIP counts instead of CUs.
- */
-static const wf_hipsim_chip chips[] = {
-    {"gfx942", 0x4C, 64, 304, 4 * MIB, .has_features = true},
-    {"gfx90a", 0x3F, 64, 110, 8 * MIB, .has_features = true},
-    {"gfx1151", 0x4A, 32, 20, 2 * MIB, .integrated = true},
-};
+enum { MAX_DEVICES = 8 };
 
 wf_hipsim_device wf_hipsim_devices[MAX_DEVICES];
 int wf_hipsim_device_count;
@@ -36,12 +28,12 @@ static bool parse_feature(const char **text, const char *name, bool *on)
 
 static bool parse_device(const char **text, wf_hipsim_device *device)
 {
-    const wf_hipsim_chip *chip = chips;
-    while (!skip(text, chip->name))
-        if (++chip == chips + WF_COUNT(chips))
+    const wf_target *chip = wf_targets;
+    while (chip->family != WF_AMDGPU || !skip(text, chip->name))
+        if (++chip == wf_targets + wf_target_count)
             return false;
-    *device = (wf_hipsim_device){.chip = chip, .sramecc = chip->has_features};
-    if (!chip->has_features) {
+    *device = (wf_hipsim_device){.chip = chip, .sramecc = chip->id_features};
+    if (!chip->id_features) {
         snprintf(device->id, sizeof device->id, "%s", chip->name);
         return true;
     }
@@ -59,7 +51,7 @@ wf_hip_error wf_hipsim_init(unsigned flags)
     if (wf_hipsim_device_count)
         return wf_hipSuccess;
     const char *setting = getenv("WAVEFUSE_SIM_TARGET");
-    const char *text = setting && *setting ? setting : chips[0].name;
+    const char *text = setting && *setting ? setting : wf_targets[0].name;
     for (int count = 1; count <= MAX_DEVICES && parse_device(&text, &wf_hipsim_devices[count - 1]); count++) {
         if (!*text) {
             wf_hipsim_device_count = count;
@@ -68,11 +60,10 @@ wf_hip_error wf_hipsim_init(unsigned flags)
         if (!skip(&text, ","))
             break;
     }
-    return FAIL(
-        wf_hipErrorNoDevice,
-        "WAVEFUSE_SIM_TARGET is \"%s\"; give up to %d of gfx942, gfx90a and gfx1151, with commas between "
-        "and optional features as in gfx90a:sramecc+:xnack-",
-        setting, MAX_DEVICES);
+    return FAIL(wf_hipErrorNoDevice,
+                "WAVEFUSE_SIM_TARGET is \"%s\"; give up to %d of %s, with commas between "
+                "and optional features as in %s:sramecc+:xnack-",
+                setting, MAX_DEVICES, wf_list_targets(true).text, wf_targets[0].name);
 }
 
 static wf_hip_error check_device(int device)
@@ -101,7 +92,7 @@ wf_hip_error wf_hipsim_attribute(int *value, unsigned which, int device)
 {
     REQUIRE(value);
     HIP_TRY(check_device(device));
-    const wf_hipsim_chip *chip = wf_hipsim_devices[device].chip;
+    const wf_target *chip = wf_hipsim_devices[device].chip;
     switch (which) {
     case wf_hipDeviceAttributeIntegrated: *value = chip->integrated; break;
     case wf_hipDeviceAttributeL2CacheSize: *value = chip->l2_bytes; break;
@@ -112,8 +103,8 @@ wf_hip_error wf_hipsim_attribute(int *value, unsigned which, int device)
     case wf_hipDeviceAttributeMaxGridDimX: *value = INT32_MAX; break;
     case wf_hipDeviceAttributeMaxGridDimY:
     case wf_hipDeviceAttributeMaxGridDimZ: *value = UINT16_MAX; break;
-    case wf_hipDeviceAttributeMultiprocessorCount: *value = chip->multiprocessors; break;
-    case wf_hipDeviceAttributeMaxSharedMemoryPerBlock: *value = WF_HIPSIM_LDS_BYTES; break;
+    case wf_hipDeviceAttributeMultiprocessorCount: *value = chip->compute_units; break;
+    case wf_hipDeviceAttributeMaxSharedMemoryPerBlock: *value = chip->lds_per_group; break;
     case wf_hipDeviceAttributeWarpSize: *value = chip->wave_size; break;
     default: return FAIL(wf_hipErrorInvalidValue, "hipsim does not model attribute %u", which);
     }
@@ -131,12 +122,12 @@ wf_hip_error wf_hipsim_properties(char *properties, wf_hip_layout layout, int de
     snprintf(properties + layout.name, 256, "Simulated %s", d->chip->name);
     snprintf(properties + layout.gcnArchName, 256, "%s", d->id);
     SET(totalGlobalMem, size_t, WF_HIPSIM_MEMORY_BYTES);
-    SET(sharedMemPerBlock, size_t, WF_HIPSIM_LDS_BYTES);
+    SET(sharedMemPerBlock, size_t, (size_t)d->chip->lds_per_group);
     SET(warpSize, int, d->chip->wave_size);
     SET(maxThreadsPerBlock, int, WF_HIPSIM_MAX_BLOCK);
     SET(maxThreadsDim, int, WF_HIPSIM_MAX_BLOCK, WF_HIPSIM_MAX_BLOCK, WF_HIPSIM_MAX_BLOCK);
     SET(maxGridSize, int, INT32_MAX, UINT16_MAX, UINT16_MAX);
-    SET(multiProcessorCount, int, d->chip->multiprocessors);
+    SET(multiProcessorCount, int, d->chip->compute_units);
     return wf_hipSuccess;
 }
 

@@ -65,8 +65,9 @@ static wf_hip_error check_shape(const wf_sim_kernel *kernel, const wf_hipsim_sha
     }
     if (threads > WF_HIPSIM_MAX_BLOCK)
         return FAIL(wf_hipErrorInvalidValue, "a block has more than %d threads", WF_HIPSIM_MAX_BLOCK);
-    if ((uint64_t)shape->lds_bytes + kernel->lds_bytes > WF_HIPSIM_LDS_BYTES)
-        return FAIL(wf_hipErrorInvalidValue, "a block has more than %d bytes of LDS", WF_HIPSIM_LDS_BYTES);
+    int lds_limit = wf_hipsim_devices[wf_hipsim_current].chip->lds_per_group;
+    if ((int64_t)shape->lds_bytes + kernel->lds_bytes > lds_limit)
+        return FAIL(wf_hipErrorInvalidValue, "a block has more than %d bytes of LDS", lds_limit);
     if (threads > kernel->max_block)
         return FAIL(wf_hipErrorLaunchFailure, "%s allows %u threads in a block", kernel->name,
                     kernel->max_block);

@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "base/error.h"
+#include "base/target.h"
 #include "runtime/hipsim/api.h"
 #include "runtime/sim/sim.h"
 
@@ -58,20 +59,13 @@ wf_hip_error wf_hipsim_no_memory(void);
 
 /* ---- device.c ---- */
 
-enum { WF_HIPSIM_MAX_BLOCK = 1024, WF_HIPSIM_LDS_BYTES = 65536 };
+enum { WF_HIPSIM_MAX_BLOCK = 1024 };
 #define WF_HIPSIM_MEMORY_BYTES ((size_t)64 << 30)
 
 typedef struct {
-    const char *name;
-    unsigned elf_machine; /* the low byte of e_flags */
-    int wave_size, multiprocessors, l2_bytes;
-    bool integrated, has_features;
-} wf_hipsim_chip;
-
-typedef struct {
-    const wf_hipsim_chip *chip;
+    const wf_target *chip;
     bool sramecc, xnack;
-    char id[64];        /* such as gfx942:sramecc+:xnack- */
+    char id[64];        /* the name, and features as in ":sramecc+:xnack-" */
     wf_hip_error fault; /* of work that has run, not yet reported */
     char fault_reason[WF_MAX_MESSAGE];
 } wf_hipsim_device;

@@ -1,0 +1,56 @@
+/* target.h: a chip, as one row of base/chips.c. Code tests a row's features, never its name. */
+#ifndef WF_BASE_TARGET_H
+#define WF_BASE_TARGET_H
+
+#include "wavefuse.h"
+
+typedef enum { WF_AMDGPU, WF_NVPTX } wf_family; /* LLVM's back end */
+
+typedef struct {
+    /* Identity */
+    const char *name;
+    wf_family family;
+    const char *llvm_features;
+    unsigned elf_machine; /* the low byte of a code object's e_flags */
+    unsigned isa_version; /* 1000 * major + 100 * minor + step, as ocml counts */
+
+    /* Numbers */
+    int wave_size;
+    int compute_units;               /* what shares one LDS: a CU, a WGP on RDNA, an SM */
+    int simds;                       /* per compute unit */
+    int max_waves;                   /* per SIMD */
+    int registers, register_granule; /* per lane of a SIMD, and the step in which a wave takes them */
+    int lds_per_unit, lds_per_group;
+    int l2_bytes;        /* as the vendor's runtime reports it */
+    int64_t cache_bytes; /* the last level */
+    double bytes_per_second, clock_hz;
+    uint32_t buffer_flags; /* the last word of a buffer resource */
+    uint32_t lds_wait;     /* the operand of s_waitcnt that waits for LDS alone */
+
+    /* Features */
+    bool unaligned_access; /* a 16-byte access may start at any address */
+    bool separate_lds;     /* LDS is not carved out of the first-level cache, and has a path of its own */
+    bool integrated;       /* it shares the host's memory */
+    bool id_features;      /* its target ID may go on, as in ":sramecc+:xnack-" */
+    bool packed_f32;       /* one instruction adds or multiplies two floats */
+    bool fast_f64;         /* f64 arithmetic and conversions keep up with f32 */
+    bool f64_matrix;       /* it has f64 matrix instructions */
+    bool nan_extremes;     /* one instruction takes an f32 maximum that propagates NaN */
+    bool row_broadcast;    /* DPP can hand a row's last lane to the next row */
+    bool fp8_saturates;    /* its conversion to fp8 takes any finite value */
+    unsigned fp8_dtypes;   /* 1 << dtype, for those that it converts to and from */
+} wf_target;
+
+extern const wf_target wf_targets[]; /* the first is the default */
+extern const size_t wf_target_count;
+
+/* Features after a colon, as in ":xnack-", are ignored: our code objects run under any setting. */
+wf_status wf_find_target(const char *name, const wf_target **target);
+
+/* The targets' names with commas between, for a message. */
+typedef struct {
+    char text[256];
+} wf_target_list;
+wf_target_list wf_list_targets(bool amd_only);
+
+#endif
