@@ -1,6 +1,6 @@
 # The arithmetic of generated code, and the libraries that generate it. WAVEFUSE_TEST_DEVICE in the environment
 # runs the first four on a GPU.
-foreach(name exact casts functions traps libraries device_code)
+foreach(name exact casts functions traps libraries comgr guest device_code)
   wf_test(emit_${name} ${name}.c harness.c)
 endforeach()
 wf_embed_bitcode(test_emit_device_code entries_bitcode entries.device.c)
@@ -16,13 +16,14 @@ set_target_properties(amd_comgr_faulty PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PRO
 target_include_directories(amd_comgr_faulty PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(amd_comgr_faulty PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(amd_comgr_faulty PRIVATE REAL_COMGR="${WF_COMGR_LIBRARY}")
-target_compile_definitions(test_emit_libraries PRIVATE REAL_COMGR="${WF_COMGR_LIBRARY}"
+target_compile_definitions(test_emit_comgr PRIVATE REAL_COMGR="${WF_COMGR_LIBRARY}"
                            FAULTY_COMGR="$<TARGET_FILE:amd_comgr_faulty>")
-add_dependencies(test_emit_libraries amd_comgr_faulty comgr_declarations)
+target_include_directories(test_emit_comgr SYSTEM PRIVATE ${WF_COMGR_HEADER_DIR})
+add_dependencies(test_emit_comgr amd_comgr_faulty comgr_declarations)
 
 # A second comgr, such as the one of an active conda environment, gets the same tests.
 find_library(WAVEFUSE_OTHER_COMGR amd_comgr PATHS $ENV{CONDA_PREFIX}/lib NO_DEFAULT_PATH)
 if(WAVEFUSE_OTHER_COMGR)
-  add_test(NAME emit_other_comgr COMMAND test_emit_libraries)
+  add_test(NAME emit_other_comgr COMMAND test_emit_comgr)
   set_tests_properties(emit_other_comgr PROPERTIES ENVIRONMENT WAVEFUSE_COMGR_LIBRARY=${WAVEFUSE_OTHER_COMGR})
 endif()
