@@ -1,9 +1,12 @@
 #include "base/target.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "base/error.h"
+#include "base/lock.h"
+#include "base/memory.h"
+
+enum { MAX_COMPUTE_UNITS = 4096 };
 
 wf_target_list wf_list_targets(bool amd_only)
 {
@@ -45,4 +48,36 @@ wf_status wf_find_target(const char *name, const wf_target **target)
     }
     return wf_fail(WF_ERR_UNSUPPORTED, "there is no target '%.64s'; choose one of %s", name,
                    wf_list_targets(false).text);
+}
+
+/* A unit keeps its share of the bandwidth: smaller models and partitions of a chip have less of both. */
+wf_status wf_resize_target(const wf_target **target, uint32_t compute_units)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct resized {
+        wf_target target;
+        struct resized *next;
+    } *all;
+    if (compute_units > MAX_COMPUTE_UNITS)
+        return wf_fail(WF_ERR_ARGUMENT, "a chip has 1 to %d compute units, not %u", MAX_COMPUTE_UNITS,
+                       compute_units);
+    const wf_target *row = *target;
+    int units = (int)compute_units;
+    if (!row || !units || units == row->compute_units)
+        return WF_OK;
+    wf_lock(&lock);
+    struct resized *found = all;
+    while (found && !(wf_same_chip(&found->target, row) && found->target.compute_units == units))
+        found = found->next;
+    if (!found && (found = wf_malloc(sizeof *found))) {
+        *found = (struct resized){*row, all};
+        found->target.compute_units = units;
+        found->target.bytes_per_second *= (double)units / row->compute_units;
+        all = found;
+    }
+    wf_unlock(&lock);
+    if (!found)
+        return wf_out_of_memory();
+    *target = &found->target;
+    return WF_OK;
 }

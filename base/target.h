@@ -2,6 +2,8 @@
 #ifndef WF_BASE_TARGET_H
 #define WF_BASE_TARGET_H
 
+#include <string.h>
+
 #include "wavefuse.h"
 
 typedef enum { WF_AMDGPU, WF_NVPTX } wf_family; /* LLVM's back end */
@@ -44,8 +46,18 @@ typedef struct {
 extern const wf_target wf_targets[]; /* the first is the default */
 extern const size_t wf_target_count;
 
+/* Whether they run the same code, whatever their sizes. NULL stands for ref. */
+static inline bool wf_same_chip(const wf_target *a, const wf_target *b)
+{
+    return a && b ? strcmp(a->name, b->name) == 0 : a == b;
+}
+
 /* Features after a colon, as in ":xnack-", are ignored: our code objects run under any setting. */
 wf_status wf_find_target(const char *name, const wf_target **target);
+
+/* Moves `*target` from a row to the same chip with this many compute units; 0 leaves it. Equal targets stay
+ * equal pointers, and last as long as the process. */
+wf_status wf_resize_target(const wf_target **target, uint32_t compute_units);
 
 /* The targets' names with commas between, for a message. */
 typedef struct {

@@ -39,7 +39,12 @@ static wf_trace *record(void)
 
 static wf_program *compile(wf_trace *t, wf_device *device, uint32_t flags)
 {
-    wf_compile_options options = {.size = sizeof options, .target = wf_device_target(device), .flags = flags};
+    wf_device_info about = {.size = sizeof about};
+    must(wf_device_describe(device, &about));
+    wf_compile_options options = {.size = sizeof options,
+                                  .target = wf_device_target(device),
+                                  .flags = flags,
+                                  .compute_units = about.compute_units};
     wf_program *program = NULL;
     must(wf_compile(t, &options, &program));
     return program;

@@ -202,10 +202,14 @@ typedef struct {
     const char *name;        /* what was opened, in full: "hip:0", "sim:gfx942" */
     const char *description; /* for people: the chip, its features, the runtime's version */
     const char *fallback;    /* why auto did not get a GPU; NULL otherwise */
+    uint32_t compute_units;  /* to compile for; 0 for ref */
 } wf_device_info;
 
 /* The strings last until the device is closed. */
 WF_API wf_status wf_device_describe(wf_device *device, wf_device_info *info);
+
+/* The name of each target but ref, from index 0, which is the default; NULL past the last. */
+WF_API const char *wf_target_name(size_t index);
 
 /* For callers that have no allocator of their own. The sim and ref devices work on any host memory too. */
 WF_API wf_status wf_device_alloc(wf_device *device, size_t bytes, void **memory);
@@ -237,6 +241,7 @@ typedef struct {
     uint32_t flags;
     const int64_t *dims; /* the dims to compile for now; NULL for their defaults */
     size_t dim_count;
+    uint32_t compute_units; /* to plan for, from wf_device_info; 0 for those of the chip's top model */
 } wf_compile_options;
 
 /* `options` may be NULL. A program serves every value of its dims. It holds a few variants, each tuned for a

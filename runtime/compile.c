@@ -60,9 +60,10 @@ static wf_digest variant_key(const wf_body *body, int slot)
 {
     struct {
         wf_digest structure, target;
-        int64_t flags, slot, dims[WF_MAX_DIMS];
+        int64_t compute_units, flags, slot, dims[WF_MAX_DIMS];
     } parts = {body->dag->structure,
                wf_digest_of(body->target->name, strlen(body->target->name)),
+               body->target->compute_units,
                body->flags & CODE_FLAGS,
                slot,
                {0}};
@@ -240,6 +241,8 @@ static wf_status dump_trace(const wf_body *body, const wf_compile_options *optio
                    body->flags & WF_BATCH_INVARIANT ? " --batch-invariant" : "",
                    body->flags & WF_FAST_MATH ? " --fast-math" : "",
                    body->flags & WF_LINK_WITH_COMGR ? " --link-with-comgr" : "");
+    if (options->compute_units)
+        wf_text_printf(&text, " --compute-units %" PRIu32, options->compute_units);
     for (size_t i = 0; options->dims && i < options->dim_count && i < body->signature.dim_count; i++)
         wf_text_printf(&text, " --set %s=%" PRId64, body->signature.dims[i].name, options->dims[i]);
     wf_text_printf(&text, "\n%s", trace);
@@ -260,6 +263,7 @@ static wf_status find_body(wf_trace *t, const wf_compile_options *options, wf_bo
     WF_TRY(wf_trace_digest(t, &digest));
     if (strcmp(name, "ref") != 0)
         WF_TRY(wf_find_target(name, &target));
+    WF_TRY(wf_resize_target(&target, options->compute_units));
     bool cached = !(options->flags & WF_NO_CACHE);
     *body = cached ? wf_memory_find(digest, target, options->flags) : NULL;
     if (*body)
@@ -352,7 +356,7 @@ static wf_status add_target(wf_text *file, wf_use *use, const char *name, const 
         return wf_fail(WF_ERR_ARGUMENT, "wf_export needs a chip, such as %s, not %s", wf_targets[0].name,
                        name ? name : "null");
     WF_TRY(wf_find_target(name, &target));
-    if (target == own->target)
+    if (wf_same_chip(target, own->target))
         return add_all_variants(file, use, text);
     if (!own->compiler)
         return wf_fail(WF_ERR_UNSUPPORTED, "an imported program cannot be exported for %s; compile its trace",

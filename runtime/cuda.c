@@ -212,6 +212,8 @@ static wf_status find_device(cuda_driver *cuda)
                        cuda->ordinal, count, count == 1 ? "" : "s");
     if (!CALL(&v, cuDeviceGet, &cuda->device, cuda->ordinal) || !CALL(&v, cuDriverGetVersion, &version) ||
         !CALL(&v, cuDeviceGetName, name, sizeof name, cuda->device) ||
+        !CALL(&v, cuDeviceGetAttribute, &cuda->base.compute_units,
+              WF_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, cuda->device) ||
         !CALL(&v, cuDeviceGetAttribute, &major, WF_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
               cuda->device) ||
         !CALL(&v, cuDeviceGetAttribute, &minor, WF_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,

@@ -21,6 +21,7 @@ typedef unsigned long long wf_cu_address;
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                      \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
     X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+    X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)     \
     X(CU_JIT_ERROR_LOG_BUFFER, 5)                       \
     X(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)            \
     X(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)         \

@@ -112,6 +112,8 @@ const char *wf_device_target(wf_device *device)
     return driver ? driver->target : NULL;
 }
 
+const char *wf_target_name(size_t index) { return index < wf_target_count ? wf_targets[index].name : NULL; }
+
 wf_status wf_device_describe(wf_device *device, wf_device_info *info)
 {
     wf_device_state *state = wf_handle_get(WF_HANDLE_DEVICE, device);
@@ -119,7 +121,8 @@ wf_status wf_device_describe(wf_device *device, wf_device_info *info)
         return WF_ERR_HANDLE;
     wf_device_info ours = {.name = state->name,
                            .description = state->driver->description,
-                           .fallback = state->fallback[0] ? state->fallback : NULL};
+                           .fallback = state->fallback[0] ? state->fallback : NULL,
+                           .compute_units = (uint32_t)state->driver->compute_units};
     return wf_struct_out(info, &ours, sizeof ours, "wf_device_info");
 }
 

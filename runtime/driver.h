@@ -46,7 +46,8 @@ typedef struct {
 /* The first member of each driver's own state. */
 struct wf_driver {
     const wf_driver_calls *calls;
-    char target[64];       /* such as "gfx942" */
+    char target[64]; /* a name in the chip table, or "ref" */
+    int compute_units;
     char description[256]; /* for people: the chip, its features, the runtime's version */
 };
 

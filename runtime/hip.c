@@ -241,22 +241,22 @@ static wf_status find_device(hip_driver *hip)
 static wf_status describe(hip_driver *hip)
 {
     alignas(max_align_t) char properties[4096] = {0}; /* room for a layout that grows */
-    int version, units;
+    int version;
     visit v = begin(&hip->base);
     if (!CALL(&v, hipRuntimeGetVersion, &version) ||
         !CALL(&v, hipGetDeviceProperties, properties, hip->ordinal))
         return v.status;
 
-    const char *id = properties + hip->api.layout.gcnArchName; /* such as gfx942:sramecc+:xnack- */
+    const char *id = properties + hip->api.layout.gcnArchName; /* the chip, then features as in ":xnack-" */
     int major = version / 10000000, minor = version / 100000 % 100;
     if (strncmp(id, "gfx", 3) != 0)
         return wf_fail(WF_ERR_LIBRARY, "HIP %d.%d does not name the chip of hip:%d where ROCm 5 to 7 do",
                        major, minor, hip->ordinal);
-    memcpy(&units, properties + hip->api.layout.multiProcessorCount, sizeof units);
+    memcpy(&hip->base.compute_units, properties + hip->api.layout.multiProcessorCount, sizeof(int));
     snprintf(hip->base.target, sizeof hip->base.target, "%.*s", (int)strcspn(id, ":"), id);
     snprintf(hip->base.description, sizeof hip->base.description,
-             "%.100s (%.64s, %d multiprocessors), HIP %d.%d.%d", properties + hip->api.layout.name, id, units,
-             major, minor, version % 100000);
+             "%.100s (%.64s, %d multiprocessors), HIP %d.%d.%d", properties + hip->api.layout.name, id,
+             hip->base.compute_units, major, minor, version % 100000);
     return WF_OK;
 }
 

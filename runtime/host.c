@@ -211,7 +211,9 @@ wf_status wf_open_sim(const wf_target *target, wf_driver **driver)
     if (target->family != WF_AMDGPU)
         return wf_fail(WF_ERR_ARGUMENT, "the simulator runs AMD chips only; %s needs the cuda device",
                        target->name);
-    return open_host(target->name, "the ISA simulator, on the host's cores", driver);
+    WF_TRY(open_host(target->name, "the ISA simulator, on the host's cores", driver));
+    (*driver)->compute_units = target->compute_units;
+    return WF_OK;
 }
 
 /* ---- The reference evaluator ---- */

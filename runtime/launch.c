@@ -163,7 +163,7 @@ static wf_status tune_once(wf_body *body, wf_device_state *device, const wf_bind
 static wf_status choose_variant(wf_use *use, wf_device_state *device, wf_binding *b)
 {
     wf_body *body = use->body;
-    if (body->target != device->target)
+    if (!wf_same_chip(body->target, device->target))
         return wf_fail(WF_ERR_UNSUPPORTED,
                        "the program is for %s, but %s is a %s; compile for wf_device_target()",
                        wf_body_target(body), device->name, device->target->name);

@@ -67,6 +67,8 @@ static void read_arguments(request *r, arguments args)
     }
     if (r->targets.count > 1 && !r->export_path)
         die(EXIT_BAD_INPUT, "only --export takes several targets");
+    if (r->targets.count > 1 && r->job.compute_units)
+        die(EXIT_BAD_INPUT, "--compute-units is for one target; export each to a file of its own");
     if (r->cache_info && r->job.path)
         die(EXIT_BAD_INPUT, "--cache-info takes no trace");
     if (!r->view_count && !r->job.json && !r->code_path && !r->export_path)

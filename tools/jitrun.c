@@ -94,7 +94,9 @@ static run open_run(const request *r, const char *device)
     /* A GPU that we have no target for is a failed run; a simulated one is a slip of the hand. */
     (strncmp(device, "sim", 3) == 0 ? must_support : must)(wf_device_open(device, &x.device));
     must(wf_device_describe(x.device, &x.about));
-    x.program = job_program(&r->job, wf_device_target(x.device));
+    job sized = r->job;
+    sized.compute_units = sized.compute_units ? sized.compute_units : x.about.compute_units;
+    x.program = job_program(&sized, wf_device_target(x.device));
     x.args = (wf_launch_args){.size = sizeof x.args,
                               .scalars = r->job.scalars,
                               .scalar_count = r->job.scalar_count,

@@ -43,7 +43,8 @@ void job_take(job *j, arguments *args, const char *help)
         take_bit(args, "--batch-invariant", &j->flags, WF_BATCH_INVARIANT) ||
         take_bit(args, "--fast-math", &j->flags, WF_FAST_MATH) ||
         take_bit(args, "--link-with-comgr", &j->flags, WF_LINK_WITH_COMGR) ||
-        take_bit(args, "--no-cache", &j->flags, WF_NO_CACHE))
+        take_bit(args, "--no-cache", &j->flags, WF_NO_CACHE) ||
+        take_count(args, "--compute-units", INT32_MAX, &j->compute_units))
         return;
     const char *word = *args->next++;
     if (word[0] == '-' && word[1])
@@ -149,7 +150,7 @@ void job_open(job *j)
     size_t magic_bytes = strlen(WF_FILE_MAGIC);
     if (j->file_length < magic_bytes || memcmp(j->file, WF_FILE_MAGIC, magic_bytes) != 0)
         j->trace = parse(j->file, j->file_length, j->path);
-    else if (j->flags & ~(uint32_t)WF_NO_CACHE)
+    else if (j->flags & ~(uint32_t)WF_NO_CACHE || j->compute_units)
         die(EXIT_BAD_INPUT, "%s is compiled already, so options for the compiler do not apply", j->path);
     read_parameters(j);
 }
@@ -160,7 +161,8 @@ static wf_program *compile(const job *j, wf_trace *trace, const char *target)
                                   .target = target,
                                   .flags = j->flags,
                                   .dims = j->dims,
-                                  .dim_count = j->dim_count};
+                                  .dim_count = j->dim_count,
+                                  .compute_units = (uint32_t)j->compute_units};
     wf_program *program = NULL;
     must_support(wf_compile(trace, &options, &program));
     return program;

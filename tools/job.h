@@ -11,6 +11,8 @@
     "  --batch-invariant   keep a row's bits independent of the batch around it\n"                     \
     "  --fast-math         let division, square root and functions lose their last bits\n"             \
     "  --link-with-comgr   link through AMD's comgr instead of in memory, to compare against\n"        \
+    "  --compute-units N   plan for a chip of N compute units; by default, the device's or the top "   \
+    "model's\n"                                                                                        \
     "  --no-cache          neither look in the caches nor add to them\n"                               \
     "  --plugin LIBRARY    call wavefuse_plugin() in this shared library, to register intrinsics\n"    \
     "  --verbose           print the library's log, which says why each compile happened\n"            \
@@ -24,6 +26,7 @@ typedef struct {
     const char *path;
     string_list settings;
     uint32_t flags;
+    int64_t compute_units; /* 0 unless given */
     bool json, verbose;
 
     /* From job_open. */

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ._library import Error, lib
 from .arrays import Array, Blocks
-from .devices import Device, device
+from .devices import Device, device, targets
 from .dtypes import (
     DType,
     bf16,
@@ -51,7 +51,7 @@ __all__ = [  # noqa: RUF022
     "iota", "jit", "layernorm", "le", "log", "log2", "log_softmax", "logical_not", "lt", "max", "maximum",
     "mean", "min", "minimum", "mod", "modulate", "mul", "ne", "neg", "permute", "pow", "ptq1_0",
     "ptq1_0_matmul", "q8_1", "quantize_q8_1", "recip", "relu", "reshape", "rmsnorm", "round", "rsqrt",
-    "shl", "shr", "sigmoid", "silu", "sin", "slice", "softmax", "sqrt", "store", "sub", "sum", "tanh",
+    "shl", "shr", "sigmoid", "silu", "sin", "slice", "softmax", "sqrt", "store", "sub", "sum", "tanh", "targets",
     "transform", "u8", "where",
 ]  # fmt: skip
 

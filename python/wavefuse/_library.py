@@ -45,7 +45,12 @@ class Sized(ctypes.Structure):
 
 
 class DeviceInfo(Sized):
-    _fields_: ClassVar[Any] = (("name", c_char_p), ("description", c_char_p), ("fallback", c_char_p))
+    _fields_: ClassVar[Any] = (
+        ("name", c_char_p),
+        ("description", c_char_p),
+        ("fallback", c_char_p),
+        ("compute_units", c_uint32),
+    )
 
 
 class CompileOptions(Sized):
@@ -54,6 +59,7 @@ class CompileOptions(Sized):
         ("flags", c_uint32),
         ("dims", POINTER(c_int64)),
         ("dim_count", c_size_t),
+        ("compute_units", c_uint32),
     )
 
 
@@ -181,6 +187,7 @@ def _declare() -> None:
         "output": (None, p, text, value, p),
         "store": (None, p, value, value),
         "store_at": (None, p, value, value, value),
+        "target_name": (text, c_size_t),
         "device_open": (status, text, p),
         "device_target": (text, p),
         "device_describe": (status, p, p),

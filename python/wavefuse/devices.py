@@ -7,16 +7,17 @@ import os
 from ctypes import byref, c_void_p
 from dataclasses import dataclass, field
 
-from ._library import DeviceInfo, lib
+from ._library import DeviceInfo, enum_names, lib
 
 HOST = "cpu"
 
 
 @dataclass(frozen=True)
 class Device:
-    name: str  # in full: "hip:0", "cuda:0", "sim:gfx942", "ref"
+    name: str  # in full: "hip:0", "cuda:0", "sim:TARGET", "ref"
     target: str
     description: str
+    compute_units: int
     handle: int = field(repr=False)
 
     @property
@@ -35,12 +36,19 @@ def _open(name: str) -> Device:
     lib.wf_device_open(name.encode(), byref(handle))
     lib.wf_device_describe(handle, byref(info))
     target = lib.wf_device_target(handle).decode()
-    return Device(info.name.decode(), target, info.description.decode(), handle.value or 0)
+    return Device(
+        info.name.decode(), target, info.description.decode(), info.compute_units, handle.value or 0
+    )
 
 
 def device(name: str = "auto") -> Device:
     """`name` is auto, hip[:N], sim[:TARGET], ref or cuda[:N]."""
     return _open(name)
+
+
+def targets() -> list[str]:
+    """The chips that wavefuse compiles for. The first is the default."""
+    return enum_names(lib.wf_target_name)
 
 
 def host_device(name: str | None, default: str) -> Device:

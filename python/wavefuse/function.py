@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, overload
 from . import arrays
 from ._library import Error
 from .arrays import Layout
+from .devices import Device
 from .dtypes import f32, f64
 from .ops import current_trace
 from .program import Finish, Program, Runner, Variant, compile_flags, find_site, runner
@@ -44,7 +45,7 @@ class Function:
     """A traced function; see `jit`."""
 
     def __init__(
-        self, function: Callable[..., Any], device: str | None, dynamic: Dynamic, options: Mapping[str, bool]
+        self, function: Callable[..., Any], device: str | None, dynamic: Dynamic, options: Mapping[str, int]
     ) -> None:
         functools.update_wrapper(self, function)
         compile_flags(options)
@@ -75,8 +76,8 @@ class Function:
         """The plan, ISA and launches for these arguments, without running anything."""
         flat = self._flatten(args, kwargs)
         layouts = _layouts(flat)
-        target = target or find_site([x for x in layouts if x], self._device).device.target
-        return self._variant(flat, layouts, target)[0]
+        chip = target or find_site([x for x in layouts if x], self._device).device
+        return self._variant(flat, layouts, chip)[0]
 
     def _flatten(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         bound = self._signature.bind(*args, **kwargs)
@@ -92,11 +93,11 @@ class Function:
         layouts = _layouts(args)
         present = [x for x in layouts if x]
         site = find_site(present, self._device)
-        variant, finish = self._variant(args, layouts, site.device.target)
+        variant, finish = self._variant(args, layouts, site.device)
         return runner(variant, site, present, finish)
 
     def _variant(
-        self, args: tuple[Any, ...], layouts: Sequence[Layout | None], target: str
+        self, args: tuple[Any, ...], layouts: Sequence[Layout | None], target: str | Device
     ) -> tuple[Variant, Finish]:
         dims: dict[str, int] = {}
         structure: list[Hashable] = [target]
@@ -194,11 +195,11 @@ def jit(
     *,
     device: str | None = None,
     dynamic: Dynamic | None = None,
-    **options: bool,
+    **options: int,
 ) -> Function: ...
 @overload
 def jit(
-    *, device: str | None = None, dynamic: Dynamic | None = None, **options: bool
+    *, device: str | None = None, dynamic: Dynamic | None = None, **options: int
 ) -> Callable[[Callable[..., Any]], Function]: ...
 def jit(
     function: Callable[..., Any] | None = None,
@@ -206,7 +207,7 @@ def jit(
     *,
     device: str | None = None,
     dynamic: Dynamic | None = None,
-    **options: bool,
+    **options: int,
 ) -> Any:
     """Traces `function` on its first call with each structure of arguments, and runs it as fused kernels.
 

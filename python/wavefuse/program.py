@@ -27,10 +27,11 @@ _VIEWS = ("trace", "plan", "ir", "isa", "stats", "code")
 _ROLES = ("input", "stored", "output")
 
 
-def compile_flags(options: Mapping[str, bool]) -> int:
-    for name in options.keys() - _FLAGS.keys():
-        raise TypeError(f"there is no option {name!r}; the compile options are {', '.join(_FLAGS)}")
-    return sum(_FLAGS[name] for name, wanted in options.items() if wanted)
+def compile_flags(options: Mapping[str, int]) -> int:
+    names = [*_FLAGS, "compute_units"]
+    for name in options.keys() - names:
+        raise TypeError(f"there is no option {name!r}; the compile options are {', '.join(names)}")
+    return sum(flag for name, flag in _FLAGS.items() if options.get(name))
 
 
 class Buffer(NamedTuple):

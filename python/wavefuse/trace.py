@@ -24,6 +24,7 @@ from ._library import (
     lib,
     take_bytes,
 )
+from .devices import Device
 from .dtypes import BY_CODE, DType, as_dtype, bool_, f32
 from .program import Program, compile_flags
 
@@ -103,11 +104,20 @@ class Trace:
             lib.wf_store_at(self._handle, destination, self._value(index), self._value(x))
         lib.wf_trace_status(self._handle)
 
-    def compile(self, target: str = "gfx942", **options: bool) -> Program:
-        """`options` are fast_math, batch_invariant, autotune, unfused and no_cache."""
+    def compile(self, target: str | Device | None = None, **options: int) -> Program:
+        """`options` are fast_math, batch_invariant, autotune, unfused, no_cache and compute_units.
+
+        A Device gives both the target and the default for compute_units.
+        """
+        units = operator.index(options.get("compute_units") or 0)
+        if not 0 <= units < 2**32:
+            raise Error(f"compute_units is {units}; give the chip's count", "argument")
+        if isinstance(target, Device):
+            target, units = target.target, units or target.compute_units
         self._store_assigned()
         handle = c_void_p()
-        settings = CompileOptions(target=target.encode(), flags=compile_flags(options))
+        settings = CompileOptions(flags=compile_flags(options), compute_units=units)
+        settings.target = None if target is None else target.encode()
         lib.wf_compile(self._handle, byref(settings), byref(handle))
         return Program(handle.value or 0)
 

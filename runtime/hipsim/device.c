@@ -26,6 +26,16 @@ static bool parse_feature(const char **text, const char *name, bool *on)
     return *on || skip(text, "-");
 }
 
+static bool parse_units(const char **text, wf_hipsim_device *device)
+{
+    if (!skip(text, "/"))
+        return true;
+    char *end = NULL;
+    long units = strtol(*text, &end, 10);
+    *text = end;
+    return units > 0 && units <= INT32_MAX && wf_resize_target(&device->chip, (uint32_t)units) == WF_OK;
+}
+
 static bool parse_device(const char **text, wf_hipsim_device *device)
 {
     const wf_target *chip = wf_targets;
@@ -35,13 +45,13 @@ static bool parse_device(const char **text, wf_hipsim_device *device)
     *device = (wf_hipsim_device){.chip = chip, .sramecc = chip->id_features};
     if (!chip->id_features) {
         snprintf(device->id, sizeof device->id, "%s", chip->name);
-        return true;
+        return parse_units(text, device);
     }
     if (!parse_feature(text, ":sramecc", &device->sramecc) || !parse_feature(text, ":xnack", &device->xnack))
         return false;
     snprintf(device->id, sizeof device->id, "%s:sramecc%c:xnack%c", chip->name, device->sramecc ? '+' : '-',
              device->xnack ? '+' : '-');
-    return true;
+    return parse_units(text, device);
 }
 
 /* The variable is read until it has given a device, and then never again. */
@@ -62,7 +72,7 @@ wf_hip_error wf_hipsim_init(unsigned flags)
     }
     return FAIL(wf_hipErrorNoDevice,
                 "WAVEFUSE_SIM_TARGET is \"%s\"; give up to %d of %s, with commas between "
-                "and optional features as in %s:sramecc+:xnack-",
+                "and optional features and compute units as in %s:sramecc+:xnack-/228",
                 setting, MAX_DEVICES, wf_list_targets(true).text, wf_targets[0].name);
 }
 

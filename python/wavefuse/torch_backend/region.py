@@ -31,7 +31,7 @@ class FallbackWarning(UserWarning):
 @dataclass
 class Settings:
     device: str | None = None  # for CPU tensors
-    compile_options: dict[str, bool] = field(default_factory=dict)
+    compile_options: dict[str, int] = field(default_factory=dict)
 
 
 class Region:
@@ -136,7 +136,7 @@ class Region:
             lowering.lower(node)
         for i, node in enumerate(self.outputs):
             trace.output(f"out{i}", lowering.values[node], lowering.sizes(node.meta["val"].stride()))
-        return trace.compile(self._site().device.target, **self._settings.compile_options)
+        return trace.compile(self._site().device, **self._settings.compile_options)
 
     def _run_in_pytorch(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         values = dict(zip(self.tensors + self.scalars, args, strict=False))
