@@ -15,6 +15,15 @@ static bool holds(wf_dtype dtype, int64_t x)
     return wf_number_cast((wf_number){.i = x}, WF_I64, dtype).i == x;
 }
 
+/* Both give 0 for a divisor of 0, which a formula that simplifies, such as n // n, would not. */
+static wf_size divide(wf_sizes *sizes, wf_opcode op, wf_size a, wf_size b)
+{
+    wf_size is_not_zero = wf_size_min(sizes, wf_size_max(sizes, b, wf_size_sub(sizes, 0, b)), 1);
+    wf_size quotient = wf_size_div(sizes, a, b);
+    wf_size result = op == WF_OP_MOD ? wf_size_sub(sizes, a, wf_size_mul(sizes, quotient, b)) : quotient;
+    return wf_size_mul(sizes, result, is_not_zero);
+}
+
 /* Arithmetic on dims and integer literals, as a size. False if it has no such form, or a long one. */
 static bool as_size(wf_recorder *r, wf_ref ref, int *budget, wf_size *size)
 {
@@ -29,10 +38,11 @@ static bool as_size(wf_recorder *r, wf_ref ref, int *budget, wf_size *size)
     case WF_OP_SIZE: *size = x->start; return true;
     case WF_OP_CONSTANT: *size = x->number.i; return holds(WF_I32, x->number.i);
     case WF_OP_NEG: *size = wf_size_sub(r->dag.sizes, 0, args[0]); return true;
+    case WF_OP_FLOORDIV:
+    case WF_OP_MOD: *size = divide(r->dag.sizes, x->op, args[0], args[1]); return true;
     case WF_OP_ADD:
     case WF_OP_SUB:
     case WF_OP_MUL:
-    case WF_OP_FLOORDIV:
     case WF_OP_MINIMUM:
     case WF_OP_MAXIMUM: *size = wf_size_apply(r->dag.sizes, x->op, args[0], args[1]); return true;
     default: return false;
@@ -72,7 +82,7 @@ bool wf_numbers_fit(wf_recorder *r, const wf_node *node, wf_dtype dtype)
     unsigned flags = wf_ops[node->op].flags;
     bool all = true;
     if (wf_dtypes[dtype].kind == WF_KIND_INT && flags & (WF_NO_WRAP | WF_GIVES_BOOL))
-        for (int i = 0; i < node->arity; i++)
+        for (int i = node->op == WF_OP_WHERE; i < node->arity; i++)
             all &= fits(r, node->args[i], dtype, flags & WF_NO_WRAP);
-    return all;
+    return all || node->op == WF_OP_WHERE; /* it computes nothing, so i64 would give the same */
 }

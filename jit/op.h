@@ -68,7 +68,7 @@ enum {
     X(SHR,         "shr",         POINTWISE, 2, "a, b", WF_NO_FLOAT | WF_NO_BOOL | WF_NO_WRAP, "a >> b") \
     X(FMA,         "fma",         POINTWISE, 3, "a, b, c", WF_NO_BOOL, "a b + c, rounded once") \
     X(CLAMP,       "clamp",       POINTWISE, 3, "x, lo, hi", WF_NO_WRAP, "minimum(maximum(x, lo), hi)") \
-    X(WHERE,       "where",       POINTWISE, 3, "c, a, b", 0, "a where c != 0, else b") \
+    X(WHERE,       "where",       POINTWISE, 3, "c, a, b", WF_NO_WRAP, "a where c != 0, else b") \
     X(MODULATE,    "modulate",    POINTWISE, 3, "x, scale, shift", WF_NO_BOOL, "x (1 + scale) + shift") \
     X(SUM,         "sum",         REDUCTION, 1, "x, axis=-1", WF_INEXACT, "the sum; i64 for integers and bool") \
     X(MEAN,        "mean",        REDUCTION, 1, "x, axis=-1", WF_FUNCTION, "sum / length") \
@@ -85,7 +85,7 @@ enum {
     X(SCALAR,    "scalar",    LEAF, 0, NULL, 0, NULL) \
     X(CONSTANT,  "constant",  LEAF, 0, NULL, 0, NULL) \
     X(SIZE,      "size",      LEAF, 0, "formula", 0, "a size as an integer operand") \
-    X(IOTA,      "iota",      LEAF, 0, "shape, axis", 0, "each element's index along the axis, as i32") \
+    X(IOTA,      "iota",      LEAF, 0, "shape, axis", 0, "each element's index along the axis") \
     X(RESHAPE,   "reshape",   VIEW, 1, "x, shape", 0, "the same elements in row-major order; one size may be -1") \
     X(PERMUTE,   "permute",   VIEW, 1, "x, axes", 0, "axis i of the result is axis axes[i] of x") \
     X(EXPAND,    "expand",    VIEW, 1, "x, shape", 0, "broadcasts; a size of -1 stays as it is") \

@@ -248,6 +248,22 @@ array evaluate(setting how, const char *expression, const array *inputs, int cou
     return result;
 }
 
+wf_status run_trace(setting how, const char *text, void *const *buffers, size_t count, const int64_t *dim)
+{
+    wf_device *device = NULL;
+    insist(wf_device_open(how.device, &device), how, text);
+    wf_program *program = compile(how, device, text);
+    wf_launch_args args = {.size = sizeof args,
+                           .buffers = buffers,
+                           .buffer_count = count,
+                           .dims = dim,
+                           .dim_count = dim != NULL};
+    wf_status status = wf_launch(program, device, &args);
+    wf_program_free(program);
+    wf_device_close(device);
+    return status;
+}
+
 bool agrees(setting how, const char *expression, const array *inputs, int count, const number *want)
 {
     array got = evaluate(how, expression, inputs, count);

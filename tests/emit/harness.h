@@ -35,6 +35,9 @@ typedef struct {
 /* Computes `expression` of the inputs a, b and c. A failure is reported, and ends the test. */
 array evaluate(setting how, const char *expression, const array *inputs, int count);
 
+/* Launches a whole trace on the host's memory, which only sim and ref can. `dim` is its one dim, or NULL. */
+wf_status run_trace(setting how, const char *text, void *const *buffers, size_t count, const int64_t *dim);
+
 bool is_float(wf_dtype dtype);
 int size_of(wf_dtype dtype);
 /* What the contract says that a cast gives. An integer `value` wraps if `from_integer`, and else saturates.

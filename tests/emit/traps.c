@@ -1,5 +1,6 @@
 /* traps.c: inputs on which the obvious formula, or the hardware's own instruction, gives a wrong answer. */
 #include <math.h>
+#include <sys/mman.h>
 
 #include "tests/emit/harness.h"
 
@@ -92,6 +93,163 @@ static void check_rounding(setting how)
                 (uint8_t[8]){0});
 }
 
+/* ---- Patterns that LLVM miscompiles, unless emit/llvm/harden.c hides them ---- */
+
+static void check_byte_products(setting how)
+{
+    array inputs[] = {ROW(WF_I8, 3, -5, 127, -128), ROW(WF_I8, 7, 2, -1, -128), ROW(WF_I32, 100, -1, 9, 0)};
+    EXPECT(how, "add(mul(cast(a, i32), cast(b, i32)), sub(mul(cast(b, i32), cast(b, i32)), c))", inputs, 3,
+           (number[]){-30, -5, -135, 32768});
+    for (size_t i = 0; i < COUNT(inputs); i++)
+        free(inputs[i].bytes);
+}
+
+static void check_masked_product(setting how)
+{
+    array inputs[] = {ROW(WF_I64, 0x3000005, -1), ROW(WF_I64, 1, 0x100000000)};
+    EXPECT(how, "add(mul(bit_and(a, 0xffffff), 1000003), b)", inputs, 2,
+           (number[]){5000016, 0xffffff * 1000003.0L + 0x100000000});
+    free(inputs[0].bytes);
+    free(inputs[1].bytes);
+}
+
+/* The `or` goes wrong only if its operand has another use. */
+static void check_high_ones(setting how)
+{
+    uint8_t u[8] = {0, 1, 255, 16};
+    int64_t x[8] = {0, 6, 0x100000000, 1}, m[8], y[8];
+    CHECK_EQ(run_trace(how,
+                       "u = input u8[8]; x = input i64[8]; m = sub(cast(u, i64), 256)\n"
+                       "output m; output y = bit_or(x, m)",
+                       (void *[]){u, x, m, y}, 4, NULL),
+             WF_OK);
+    for (size_t i = 0; i < COUNT(y); i++)
+        CHECKF(y[i] == (x[i] | (u[i] - 256)), "on %s, element %zu is %lld", how.device, i, (long long)y[i]);
+}
+
+static void check_zero_minus(setting how)
+{
+    static const wf_dtype dtypes[] = {WF_F16, WF_BF16, WF_F32, WF_F64};
+    for (size_t i = 0; i < COUNT(dtypes); i++)
+        gives(how, "sub(0.0, a)", ROW(dtypes[i], 0, -0.0, 2, 0, 0, 0, 0, 0), (number[8]){0, 0, -2});
+}
+
+/* The product is then one of our own, in the address. Only the pages that are touched take memory. */
+static void check_hashed_rows(setting how)
+{
+    enum { WIDTH = 96, F16_ONE = 0x3C00, F16_SEVEN = 0x4700 };
+#define TABLE "t = input f16[16777216, 96]; h = input i64[8]\n"
+    size_t bytes = sizeof(uint16_t[WIDTH]) << 24;
+    uint16_t (*table)[WIDTH] =
+        mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (!CHECK(table != MAP_FAILED))
+        return;
+    int64_t hashes[] = {0x3000005, 1, 2, 3, 4, 6, 7, 8};
+    _Alignas(16) uint16_t rows[COUNT(hashes)][WIDTH];
+    void *buffers[] = {table, hashes, rows};
+    table[5][0] = F16_SEVEN;
+    CHECK_EQ(run_trace(how, TABLE "output y = gather(t, bit_and(h, 0xffffff))", buffers, 3, NULL), WF_OK);
+    CHECK_EQ(rows[0][0], F16_SEVEN);
+    CHECK_EQ(run_trace(how, TABLE "store t[bit_and(h, 0xffffff)] = 1", buffers, 2, NULL), WF_OK);
+    CHECK_EQ(table[5][0], F16_ONE);
+    munmap(table, bytes);
+}
+
+/* ---- Sizes as values ---- */
+
+#define REFUSED INT64_MIN
+
+/* x is u8 200, i is i32 5, and k is an i64 scalar of 300. */
+static void check_dims_as_operands(setting how)
+{
+    static const struct {
+        const char *expression;
+        int64_t n, want;
+    } cases[] = {{"lt(x, n)", 300, 1},
+                 {"eq(x, n)", 456, 0},
+                 {"ge(i, n)", (INT64_C(1) << 32) + 1, 0},
+                 {"gt(x, neg(n))", 1, 1},
+                 {"lt(x, k)", 0, 1},
+                 {"add(x, n)", 300, 244},
+                 {"add(cast(i, i64), mul(n, n))", 1 << 20, (INT64_C(1) << 40) + 5},
+                 {"minimum(x, n)", 255, 200},
+                 {"minimum(x, n)", 256, REFUSED},
+                 {"minimum(x, k)", 0, 200},
+                 {"floordiv(x, add(n, 1))", 255, REFUSED},
+                 {"floordiv(x, shl(1, n))", 8, 0},
+                 {"mod(i, n)", (INT64_C(1) << 32) + 2, REFUSED},
+                 {"shr(x, n)", 257, REFUSED},
+                 {"where(lt(x, 0), x, n)", 255, 255},
+                 {"where(lt(x, 0), x, n)", 300, REFUSED},
+                 {"where(n, x, 1)", 256, 200},
+                 {"maximum(x, mod(n, 1000))", 1201, 201},
+                 {"maximum(x, mod(n, 1000))", 300, REFUSED},
+                 {"minimum(x, floordiv(300, n))", 0, 0},
+                 {"minimum(x, mod(300, n))", 0, 0},
+                 {"minimum(x, sub(floordiv(n, n), 1))", 0, REFUSED}};
+    for (size_t c = 0; c < COUNT(cases); c++) {
+        char text[256];
+        sprintf(
+            text,
+            "dim n = 2; x = input u8[1]; i = input i32[1]; k = scalar i64 = 300; output y = cast(%s, i64)",
+            cases[c].expression);
+        int64_t y = REFUSED;
+        wf_status status =
+            run_trace(how, text, (void *[]){(uint8_t[]){200}, (int32_t[]){5}, &y}, 3, &cases[c].n);
+        CHECKF(y == cases[c].want && status == (y == REFUSED ? WF_ERR_SHAPE : WF_OK),
+               "on %s, %s at n = %lld gives %lld, status %d", how.device, cases[c].expression,
+               (long long)cases[c].n, (long long)y, status);
+    }
+}
+
+static void check_long_iota(setting how)
+{
+    static const char last[] = "dim n = 8; output y = cast(slice(iota([%s], axis=0), axis=0, start=-1), i64)";
+    const int64_t longest = INT64_C(1) << 31;
+    char text[128];
+    int64_t y = 0;
+    sprintf(text, last, "8589934592");
+    CHECK(run_trace(how, text, (void *[]){&y}, 1, NULL) == WF_OK && y == 8589934591);
+    sprintf(text, last, "n");
+    CHECK(run_trace(how, text, (void *[]){&y}, 1, &longest) == WF_OK && y == longest - 1);
+    CHECK_EQ(run_trace(how, text, (void *[]){&y}, 1, &(int64_t){longest + 1}), WF_ERR_SHAPE);
+    CHECK_CONTAINS(wf_last_error(), "must fit i32");
+}
+
+/* ---- Rows whose mean is not exact, or does not exist ---- */
+
+static void check_constant_rows(setting how, wf_dtype dtype, size_t width)
+{
+    static const number values[] = {2.7, 54321.9, -1e-30, 3e38, INFINITY, NAN};
+    array rows = new_array(dtype, COUNT(values), width);
+    number *want = calloc(COUNT(values) * width, sizeof *want);
+    for (size_t i = 0; i < COUNT(values) * width; i++) {
+        set(rows, i, values[i / width]);
+        want[i] = isfinite(values[i / width]) ? 0 : NAN;
+    }
+    gives(how, "layernorm(a, eps=1e-12)", rows, want);
+    free(want);
+}
+
+static void check_on_any_device(setting how)
+{
+    check_byte_products(how);
+    check_masked_product(how);
+    check_zero_minus(how);
+    check_constant_rows(how, WF_F32, 7);
+    check_constant_rows(how, WF_F32, 768);
+    check_constant_rows(how, WF_F32, 70001);
+    check_constant_rows(how, WF_BF16, 100);
+    check_constant_rows(how, WF_F64, 768);
+}
+
+static void check_on_host_memory(setting how)
+{
+    check_high_ones(how);
+    check_hashed_rows(how);
+    check_dims_as_operands(how);
+}
+
 int main(void)
 {
     for (const char *const *device = devices(); *device; device++) {
@@ -104,6 +262,13 @@ int main(void)
         check_extremes(how, WF_F32, 260);
         check_extremes(how, WF_F64, 128);
         check_extremes(how, WF_BF16, 24);
+        check_on_any_device(how);
+        if (strncmp(*device, "sim", 3) == 0) {
+            check_on_host_memory(how);
+            check_long_iota(how); /* ref would hold all of it */
+        }
     }
+    check_on_any_device((setting){.device = "ref"});
+    check_on_host_memory((setting){.device = "ref"});
     return check_status();
 }

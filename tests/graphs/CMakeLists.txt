@@ -11,3 +11,7 @@ endif()
 foreach(first 0 100 200)
   add_test(NAME random_graphs_${first} COMMAND random_graphs --first ${first} --count ${count})
 endforeach()
+
+# Dense exact expressions, about 20 to a seed. Seeds 1000000346 and 1000000396 found faults.
+math(EXPR count "${count} * 3")
+add_test(NAME dense_expressions COMMAND random_graphs --first 1000000340 --count ${count})

@@ -71,6 +71,8 @@ static const example examples[] = {
     {"sum(slice(x, axis=0, stop=0))", "1", "0", 0},
     {"mean(slice(x, axis=0, stop=0))", "1", "nan", 0},
     {"layernorm(cast(x, f32))", "10000 10001 10002 10003", "-1.341635 -0.447212 0.447212 1.341635", 1e-6},
+    {"layernorm(x, eps=1e-300)", "0.1 0.1 0.1", "0 0 0", 0},
+    {"layernorm(reshape(x, [4, 2]))", "inf 1 1 -inf inf inf 1 nan", "nan nan nan nan nan nan nan nan", 0},
     {"layernorm(x, 2, x, eps=0)", "1 3", "-1 5", 0},
     {"rmsnorm(x, x, eps=3)", "1 -1", "0.5 0.5", 0},
     {"softmax(reshape(x, [2, 3]))", "-inf 900 900 -inf -inf -inf", "0 0.5 0.5 nan nan nan", 0},
