@@ -14,12 +14,10 @@
 #define BITS_AS(type, value) __builtin_bit_cast(type, value)
 
 #ifdef __GFX9__
-#define CDNA 1
+enum { WAVE = 64 };
 #else
-#define CDNA 0
+enum { WAVE = 32 };
 #endif
-
-enum { WAVE = CDNA ? 64 : 32 };
 
 /* Orders LDS alone, so global loads stay in flight across it. */
 INLINE void barrier(void)
@@ -57,10 +55,10 @@ INLINE int32_t from_lane_xor(wf_kernel k, int32_t value, int mask)
 /* Four products of signed bytes, added to `sum`. */
 INLINE int32_t dot4(int32_t a, int32_t b, int32_t sum)
 {
-#if CDNA
-    return __builtin_amdgcn_sdot4(a, b, sum, false);
-#else
+#if __has_builtin(__builtin_amdgcn_sudot4)
     return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
+#else
+    return __builtin_amdgcn_sdot4(a, b, sum, false);
 #endif
 }
 

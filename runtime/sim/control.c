@@ -112,7 +112,7 @@ static bool decode_cache(sim_syntax *syntax, sim_inst *inst)
         inst->general.immediate[0] = beyond_group;
     else
         inst->general.immediate[0] = strstr(syntax->mnemonic, "inv") && !strstr(syntax->mnemonic, "gl0");
-    inst->general.immediate[1] = syntax->chip == GFX1151 ? 0 : VMEM_QUEUE;
+    inst->general.immediate[1] = syntax->chip->stores_counted_apart ? 0 : VMEM_QUEUE;
     return syntax->operand_count == 0;
 }
 

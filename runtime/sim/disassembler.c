@@ -22,12 +22,12 @@ static void *disassemblers[CHIP_COUNT];
 
 static wf_status open_disassembler(const wf_sim_module *module)
 {
-    if (disassemblers[module->chip])
+    if (disassemblers[module->chip - wf_sim_chips])
         return WF_OK;
     WF_TRY(wf_llvm_bind(FUNCTIONS, &llvm));
-    disassemblers[module->chip] =
+    disassemblers[module->chip - wf_sim_chips] =
         llvm.create("amdgcn-amd-amdhsa", wf_sim_target(module), NULL, 0, NULL, NULL);
-    if (!disassemblers[module->chip])
+    if (!disassemblers[module->chip - wf_sim_chips])
         return wf_fail(WF_ERR_LIBRARY, "the simulator needs an LLVM that can disassemble %s",
                        wf_sim_target(module));
     return WF_OK;
@@ -62,9 +62,9 @@ static bool is_malformed_cdna(const uint32_t *words)
 }
 
 /* It also crashes on a sound v_{mad,fma}{mk,ak}_f16 whose constant is 255. They ignore its high half. */
-static void disguise_constant(sim_chip chip, uint32_t *words)
+static void disguise_constant(const sim_chip *chip, uint32_t *words)
 {
-    uint32_t first_opcode = chip == GFX1151 ? 0x37 : 0x24;
+    uint32_t first_opcode = chip->rdna ? 0x37 : 0x24;
     if ((words[0] >> 25) - first_opcode < 2 && words[1] == LITERAL)
         words[1] |= 1 << 16;
 }
@@ -75,10 +75,10 @@ size_t wf_sim_disassemble(const wf_sim_module *module, uint64_t pc, char text[MA
     size_t left = module->text_bytes - pc, size = 0;
     memcpy(words, module->text + pc, left < sizeof words ? left : sizeof words);
     disguise_constant(module->chip, words);
-    if ((module->chip == GFX1151 || !is_malformed_cdna(words)) && wf_llvm_enter() == WF_OK) {
+    if ((module->chip->rdna || !is_malformed_cdna(words)) && wf_llvm_enter() == WF_OK) {
         wf_lock(&llvm_lock);
-        size =
-            llvm.disassemble(disassemblers[module->chip], (uint8_t *)words, sizeof words, pc, text, MAX_TEXT);
+        size = llvm.disassemble(disassemblers[module->chip - wf_sim_chips], (uint8_t *)words, sizeof words,
+                                pc, text, MAX_TEXT);
         wf_unlock(&llvm_lock);
         wf_llvm_leave();
     }

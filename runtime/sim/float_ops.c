@@ -1,4 +1,4 @@
-/* float_ops.c: floating-point arithmetic and conversions, for the vector unit and for gfx1151's scalar unit.
+/* float_ops.c: floating-point arithmetic and conversions, for the vector and scalar units.
  *
  * f16 is computed in f32 and rounded again. For one addition or multiplication that equals rounding once.
  */
@@ -73,7 +73,7 @@ SIM_INLINE u32 narrow_fp8_pair(f32 low, f32 high, int fraction_bits, bool satura
     return narrow_fp8(low, fraction_bits, saturate) | narrow_fp8(high, fraction_bits, saturate) << 8;
 }
 
-/* gfx90a's dot products flush denormals, as its matrix instructions do. */
+/* For chips whose dot products flush denormals. */
 SIM_INLINE f32 widen_flushed(u32 half) { return widen_f16(flush_f16(half)); }
 
 SIM_INLINE f32 as_flushed_f16(f32 value) { return widen_flushed(narrow_f16(value)); }
@@ -212,7 +212,7 @@ LANES_OF(ldexp_32,   f32, f32, i32, u32, scaled(a, b))
 LANES_OF(insert_u8,  u32, f32, u32, u32, (c & ~(0xffU << 8 * (b & 3))) | to_u32(at_most(roundevenf(a), 255)) << 8 * (b & 3))
 LANES_OF(ldexp_64,   f64, f64, i32, u32, ldexp(a, b))
 LANES_OF(trig_preop, f64, f64, u32, u32, two_over_pi(a, b))
-LANES_OF(dot2_f16,   f32, u32, u32, f32, x.chip == GFX90A ? flush_f32(DOT2(widen_flushed)) : DOT2(widen_f16))
+LANES_OF(dot2_f16,   f32, u32, u32, f32, x.chip->flushes_half_products ? flush_f32(DOT2(widen_flushed)) : DOT2(widen_f16))
 LANES_OF(dot2_bf16,  f32, u32, u32, f32, DOT2(widen_bf16))
 
 static const sim_vector_row rows[] = {

@@ -103,7 +103,7 @@ SIM_INLINE float narrow_f32_to_odd(double value)
     return as_f32((f32_bits(near) - (fabsf(near) > fabs(value))) | 1);
 }
 
-/* gfx942's FNUZ formats: fp8 has 3 fraction bits and bias 8, bf8 has 2 and bias 16. Neither has -0 or
+/* The FNUZ formats: fp8 has 3 fraction bits and bias 8, bf8 has 2 and bias 16. Neither has -0 or
  * infinity. */
 static inline float widen_fp8(uint32_t byte, int fraction_bits)
 {

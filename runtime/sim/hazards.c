@@ -6,8 +6,8 @@
  * not, each wave that runs it is watched along the path that it takes, as a compiler may leave a pair too
  * close on a path that none can take.
  *
- * The numbers are from "Manually Inserted Wait States" and "Dependency Resolution" in AMD's CDNA 2 and CDNA 3
- * ISA guides. Those marked LLVM are from its GCNHazardRecognizer.
+ * The numbers are from "Manually Inserted Wait States" and "Dependency Resolution" in AMD's CDNA ISA
+ * guides. Those marked LLVM are from its GCNHazardRecognizer.
  */
 #include "runtime/sim/wave.h"
 
@@ -191,7 +191,7 @@ static void describe(const sim_inst *inst, usage *u)
 
 typedef struct {
     unsigned first, second; /* roles of one register in the two instructions */
-    uint8_t waits[2];       /* on gfx942 and gfx90a */
+    uint8_t waits[2];       /* on chips with forwarding hazards, and on those without */
     const char *what;
 } rule;
 
@@ -219,6 +219,8 @@ static const rule rules[] = {
 };
 // clang-format on
 
+static unsigned waits_on(const sim_chip *chip, const rule *r) { return r->waits[!chip->forwarding_hazards]; }
+
 typedef struct {
     unsigned waits;
     const char *what;
@@ -231,7 +233,7 @@ static void raise_to(demand *d, unsigned waits, const char *what)
 }
 
 /* From one MFMA to another whose C overlaps its result. */
-static unsigned waits_to_accumulate(sim_chip chip, const sim_matrix_inst *first,
+static unsigned waits_to_accumulate(const sim_chip *chip, const sim_matrix_inst *first,
                                     const sim_matrix_inst *second)
 {
     bool chained = first->to.reg == second->from[2].reg && first->to.count == second->from[2].count &&
@@ -241,8 +243,8 @@ static unsigned waits_to_accumulate(sim_chip chip, const sim_matrix_inst *first,
     if (first->unit == DGEMM)
         return first->passes == 4 ? 4 : chained ? 0 : 9;
     if (chained)
-        return chip == GFX942 && first->passes == 2 ? 2 : 0;
-    return first->passes + (chip == GFX942 ? first->unit == XDL : second->unit == DGEMM);
+        return chip->split_matrix_units && first->passes == 2 ? 2 : 0;
+    return first->passes + (chip->split_matrix_units ? first->unit == XDL : second->unit == DGEMM);
 }
 
 /* From an MFMA to any other use of its result. */
@@ -253,7 +255,7 @@ static unsigned waits_for_result(const sim_matrix_inst *m, bool by_memory)
     return m->passes + (m->unit == XDL ? 3U : 2U);
 }
 
-static void apply_matrix_rules(sim_chip chip, const usage *first, unsigned did, const usage *second,
+static void apply_matrix_rules(const sim_chip *chip, const usage *first, unsigned did, const usage *second,
                                unsigned does, demand *d)
 {
     const sim_matrix_inst *m = &first->inst->matrix;
@@ -262,21 +264,21 @@ static void apply_matrix_rules(sim_chip chip, const usage *first, unsigned did, 
                  "MFMA adds to the result of an MFMA");
     else if (did & MFMA_WRITES && does & ANY_VGPR_USE & ~LOAD_WRITES)
         raise_to(d, waits_for_result(m, does & MEMORY_READS_VGPR), "the result of an MFMA is used");
-    /* The CDNA 2 guide asks for 4 more after 8 and 16 passes; LLVM gives both chips the CDNA 3 figures. */
+    /* The older guide asks for 4 more after 8 and 16 passes; LLVM gives all chips the newer figures. */
     else if (did & MFMA_ADDS_TO && does & VALU_WRITES_VGPR && m->unit == XDL)
         raise_to(d, m->passes - 1U, "VALU overwrites the C of an MFMA");
 }
 
 /* `did` and `does` are the roles of one register in the two instructions. */
-static void apply_rules(sim_chip chip, const usage *first, unsigned did, const usage *second, unsigned does,
-                        demand *d)
+static void apply_rules(const sim_chip *chip, const usage *first, unsigned did, const usage *second,
+                        unsigned does, demand *d)
 {
     /* A dot product is forwarded to the sum of the same opcode. */
     if (first->inst->opcode == second->inst->opcode && does & (DOT_ADDS_TO | DOT_WRITES))
         did &= ~(unsigned)DOT_WRITES;
     for (const rule *r = rules; r < rules + WF_COUNT(rules); r++)
         if (did & r->first && does & r->second)
-            raise_to(d, r->waits[chip], r->what);
+            raise_to(d, waits_on(chip, r), r->what);
     apply_matrix_rules(chip, first, did, second, does, d);
 }
 
@@ -290,7 +292,7 @@ static uint64_t overlap(const use *a, const use *b)
     return first < end ? lane_bit(end - a->first) - lane_bit(first - a->first) : 0;
 }
 
-static demand demand_between(sim_chip chip, const usage *first, const usage *second, const sim_path *p)
+static demand demand_between(const sim_chip *chip, const usage *first, const usage *second, const sim_path *p)
 {
     demand d = {0};
     for (const use *a = first->uses; a < first->uses + first->count; a++) {
@@ -298,7 +300,7 @@ static demand demand_between(sim_chip chip, const usage *first, const usage *sec
             if (!(overlap(a, b) & ~(a->roles & MFMA_WRITES ? p->replaced : 0)))
                 continue;
             apply_rules(chip, first, a->roles, second, b->roles, &d);
-            if (chip == GFX90A && p->after_dgemm && a->roles & VALU_WRITES_VGPR &&
+            if (chip->dgemm_memory_hazard && p->after_dgemm && a->roles & VALU_WRITES_VGPR &&
                 b->roles & MEMORY_READS_VGPR)
                 raise_to(&d, 2, "memory reads a VGPR that VALU wrote before an f64 MFMA"); /* LLVM */
         }
@@ -321,8 +323,8 @@ static sim_path start_path(const sim_wave *wave, const usage *first)
     sim_path p = {.first = first->inst, .pc = wave->pc};
     p.horizon = first->roles & MFMA_WRITES ? LONGEST_WAIT : 0;
     for (const rule *r = rules; r < rules + WF_COUNT(rules); r++)
-        if (first->roles & r->first && r->waits[wave->chip] > p.horizon)
-            p.horizon = r->waits[wave->chip];
+        if (first->roles & r->first && waits_on(wave->chip, r) > p.horizon)
+            p.horizon = waits_on(wave->chip, r);
     return p;
 }
 

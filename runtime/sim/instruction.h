@@ -54,7 +54,7 @@ typedef struct {
 
 typedef struct {
     const sim_kernel *kernel;
-    sim_chip chip;
+    const sim_chip *chip;
     uint32_t word; /* the first dword of the encoding */
     const char *mnemonic;
     sim_operand operands[MAX_OPERANDS];
@@ -72,7 +72,7 @@ typedef uint64_t sim_scalar_function(uint64_t a, uint64_t b, uint32_t *scc);
 typedef struct {
     unsigned lanes, variant;
     uint32_t mode;
-    sim_chip chip;
+    const sim_chip *chip;
     uint64_t perturb_seed;
     const uint32_t *fourth; /* source */
 } sim_lanes;
@@ -122,7 +122,7 @@ typedef struct {
     int32_t offset[MAX_PIECES];
 } sim_memory_inst;
 
-/* CDNA runs f64 MFMA as DGEMM and the others as XDL, except that gfx942 runs f32 as SGEMM. */
+/* CDNA runs f64 MFMA as DGEMM and the others as XDL, except that split matrix units run f32 as SGEMM. */
 typedef enum { XDL, SGEMM, DGEMM } sim_matrix_unit;
 
 typedef struct {

@@ -43,9 +43,10 @@ static wf_status check_geometry(const wf_sim_kernel *kernel, const wf_sim_dispat
     if (required[0] && memcmp(required, block, sizeof kernel->required_block) != 0)
         return wf_fail(WF_ERR_ARGUMENT, "kernel %s needs a block of %u x %u x %u, not %u x %u x %u",
                        kernel->name, required[0], required[1], required[2], block[0], block[1], block[2]);
-    if (dispatch->dynamic_lds_bytes > MAX_LDS_BYTES - kernel->lds_bytes)
-        return wf_fail(WF_ERR_ARGUMENT, "kernel %s: %u static and %u dynamic bytes of LDS are more than %d",
-                       kernel->name, kernel->lds_bytes, dispatch->dynamic_lds_bytes, MAX_LDS_BYTES);
+    uint32_t lds_bytes = kernel->module->chip->lds_bytes;
+    if (dispatch->dynamic_lds_bytes > lds_bytes - kernel->lds_bytes)
+        return wf_fail(WF_ERR_ARGUMENT, "kernel %s: %u static and %u dynamic bytes of LDS are more than %u",
+                       kernel->name, kernel->lds_bytes, dispatch->dynamic_lds_bytes, lds_bytes);
     return WF_OK;
 }
 

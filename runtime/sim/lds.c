@@ -127,7 +127,7 @@ static unsigned conflict_cycles(const sim_wave *wave, const sim_access *access, 
 {
     static const uint32_t wide_read_groups[] = {0x00f0000f, 0x000f00f0, 0xf0000f00, 0x0f00f000};
     unsigned size = access->bytes <= 4 ? 32 : access->bytes == 8 ? 16 : 8, cycles = 0;
-    bool scattered = size == 8 && only_reads(access->kind) && wave->chip != GFX1151;
+    bool scattered = size == 8 && only_reads(access->kind) && wave->chip->scattered_lds_reads;
     for (unsigned first = 0; first < wave->lanes; first += size) {
         uint64_t group = scattered ? (uint64_t)wide_read_groups[first / 8 % 4] << (first & 32)
                                    : (lane_bit(size) - 1) << first;

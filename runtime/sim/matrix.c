@@ -83,8 +83,7 @@ SIM_INLINE unsigned source_lane(const sim_matrix_inst *m, bool of_b, unsigned la
     return pattern == 3 ? (lane + 16) % 64 : pattern ? lane % 32 + 32 * (pattern - 1) : lane;
 }
 
-/* Gives A transposed, or B: by k, then block, then row or column. gfx90a flushes 16-bit denormals (PyTorch's
- * notes on numerical accuracy). */
+/* Gives A transposed, or B: by k, then block, then row or column. */
 static SIM_VECTORISED void read_input(const sim_wave *wave, const sim_matrix_inst *m, unsigned which,
                                       f64 *matrix)
 {
@@ -101,7 +100,7 @@ static SIM_VECTORISED void read_input(const sim_wave *wave, const sim_matrix_ins
         if (is_wmma(row))
             read_elements(rows, bit % 32, type, false, values, WMMA_LANES);
         else
-            read_elements(rows, bit % 32, type, wave->chip == GFX90A, values, MAX_LANES);
+            read_elements(rows, bit % 32, type, wave->chip->flushes_half_products, values, MAX_LANES);
         for (size_t k = item, lane = 0; k < row->depth; k += run, lane += width) {
             if (sign > 0 && !broadcasts)
                 memcpy(matrix + k * width, values + lane, width * sizeof *values);
@@ -227,11 +226,11 @@ static bool take_modifiers(sim_syntax *syntax, sim_matrix_inst *m)
     return 1U << m->block_group <= row->blocks && m->chosen_block < 1U << m->block_group;
 }
 
-static uint8_t passes_of(sim_chip chip, const matrix_row *row)
+static uint8_t passes_of(const sim_chip *chip, const matrix_row *row)
 {
     if (row->d == F64)
         return row->side == 4 ? 4 : 8;
-    bool doubled_rate = chip == GFX942 && row->blocks == 1 && row->a != F32;
+    bool doubled_rate = chip->split_matrix_units && row->blocks == 1 && row->a != F32;
     return (uint8_t)(row->side / (doubled_rate ? 4 : 2));
 }
 
@@ -243,7 +242,7 @@ static bool decode(sim_syntax *syntax, const void *table_row, sim_inst *inst)
     unsigned results =
         row->side * row->side * row->blocks / syntax->kernel->info.wave_size * (row->d == F64 ? 2 : 1);
     m->row = row;
-    m->unit = row->d == F64 ? DGEMM : row->a == F32 && syntax->chip == GFX942 ? SGEMM : XDL;
+    m->unit = row->d == F64 ? DGEMM : row->a == F32 && syntax->chip->split_matrix_units ? SGEMM : XDL;
     m->passes = passes_of(syntax->chip, row);
     m->to = syntax->operands[0];
     memcpy(m->from, syntax->operands + 1, sizeof m->from);

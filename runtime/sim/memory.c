@@ -28,7 +28,7 @@ static void locate_in_buffer(const sim_wave *wave, const sim_memory_inst *m, u32
     const u32 *offsets = index + (m->indexed ? MAX_LANES : 0);
     u64 base = (resource[0] | (u64)(resource[1] & 0xffff) << 32) + read_scalar(wave, &m->scalar_offset);
     u32 stride = bit_field(resource[1], 16, 14), records = resource[2];
-    bool rdna = wave->chip == GFX1151,
+    bool rdna = wave->chip->rdna,
          is_scratch = resource[1] & BUFFER_SWIZZLES && resource[3] & BUFFER_ADDS_LANE;
     if (!is_scratch && (resource[1] >> (rdna ? 30 : 31) || resource[3] & BUFFER_ADDS_LANE))
         wf_sim_abandon(wave,
@@ -489,7 +489,7 @@ void wf_sim_run_memory(sim_wave *wave, const sim_inst *inst)
     if (m->space != LDS || !load_from_lds(wave, m))
         run_pieces(wave, inst, m);
     /* RDNA counts what returns nothing in vscnt, which guards no register. */
-    bool counted_apart = wave->chip == GFX1151 && m->to.kind == ABSENT;
+    bool counted_apart = wave->chip->stores_counted_apart && m->to.kind == ABSENT;
     wf_sim_issue(wave, inst, queues_of(m->space) & (counted_apart ? LDS_QUEUE : ~0U));
     wave->polled |= m->kind != STORE;
 }

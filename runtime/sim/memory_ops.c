@@ -250,7 +250,7 @@ static bool arrange_data(const sim_syntax *syntax, const memory_row *row, sim_me
         /* With ECC, CDNA writes whole registers: the other half becomes 0. */
         m->to.shift = m->to.half == HIGH_HALF ? 16 : 0;
         m->to.bits = 16;
-        m->to.keep = syntax->chip == GFX1151 || !syntax->kernel->info.module->sram_ecc;
+        m->to.keep = syntax->chip->keeps_halves || !syntax->kernel->info.module->sram_ecc;
     }
     return (!returns || is_vector(&m->to, (unsigned)dwords * m->pieces)) &&
            (row->kind == LOAD || is_vector(&m->data, dwords)) &&

@@ -8,25 +8,12 @@ enum { SRAM_ECC_OFF = 2 }; /* from LLVM's AMDGPUUsage */
 enum { IMAGE_ALIGNMENT = 4096, MAX_IMAGE_BYTES = 1 << 30, MAX_KERNARG_BYTES = 1 << 20 };
 enum { MAX_SCRATCH_BYTES = 256 << 10 };
 
-static const struct {
-    const char *name;
-    unsigned machine;
-} chips[CHIP_COUNT] = {{"gfx942", 0x4c}, {"gfx90a", 0x3f}, {"gfx1151", 0x4a}};
-
 static wf_status read_header(wf_sim_module *module, const Elf64_Ehdr *header)
 {
     if (header->e_type != ET_DYN)
         return wf_elf_malformed("it is not linked; pass it through ld.lld -shared");
     module->sram_ecc = bit_field(header->e_flags, 10, 2) != SRAM_ECC_OFF;
-    for (sim_chip chip = 0; chip < CHIP_COUNT; chip++) {
-        if (chips[chip].machine == bit_field(header->e_flags, 0, 8)) {
-            module->chip = chip;
-            return WF_OK;
-        }
-    }
-    return wf_fail(WF_ERR_UNSUPPORTED,
-                   "the code object is for chip 0x%02x; the simulator runs gfx942, gfx90a and gfx1151",
-                   bit_field(header->e_flags, 0, 8));
+    return wf_sim_find_chip(bit_field(header->e_flags, 0, 8), &module->chip);
 }
 
 static wf_status map_segments(wf_sim_module *module, const wf_elf *elf)
@@ -62,18 +49,18 @@ static wf_status map_segments(wf_sim_module *module, const wf_elf *elf)
     return WF_OK;
 }
 
-static wf_status count_registers(sim_chip chip, sim_kernel *kernel)
+static wf_status count_registers(const sim_chip *chip, sim_kernel *kernel)
 {
     const sim_descriptor *descriptor = &kernel->descriptor;
     wf_sim_kernel *info = &kernel->info;
     uint32_t vector = (bit_field(descriptor->rsrc1, 0, 6) + 1) * 8;
-    if (chip == GFX1151) {
+    if (chip->rdna) {
         info->wave_size = bit_field(descriptor->properties, 10, 1) ? 32 : 64;
         info->vgprs = vector;
         info->sgprs = 106;
         if (info->wave_size != 32)
-            return wf_fail(WF_ERR_UNSUPPORTED, "kernel %s is wave64; the simulator runs gfx1151 in wave32",
-                           info->name);
+            return wf_fail(WF_ERR_UNSUPPORTED, "kernel %s is wave64; the simulator runs %s in wave32",
+                           info->name, chip->name);
     } else {
         uint32_t scalar = (bit_field(descriptor->rsrc1, 6, 4) + 1) * 8;
         info->wave_size = 64;
@@ -97,7 +84,7 @@ static wf_status add_kernel(wf_sim_module *module, sim_symbol symbol)
         (uintptr_t)module->image + symbol.offset + descriptor->entry_offset - (uintptr_t)module->text;
     if (kernel->entry >= module->text_bytes || kernel->entry % 4)
         return wf_elf_malformed("a kernel starts outside the code");
-    if (descriptor->lds_bytes > MAX_LDS_BYTES || descriptor->scratch_bytes > MAX_SCRATCH_BYTES ||
+    if (descriptor->lds_bytes > module->chip->lds_bytes || descriptor->scratch_bytes > MAX_SCRATCH_BYTES ||
         descriptor->kernarg_bytes > MAX_KERNARG_BYTES)
         return wf_elf_malformed("a kernel asks for more LDS, scratch or arguments than a chip has");
     size_t length = strlen(symbol.name) - strlen(".kd");
@@ -232,7 +219,7 @@ void wf_sim_unload(wf_sim_module *module)
     free(module);
 }
 
-const char *wf_sim_target(const wf_sim_module *module) { return chips[module->chip].name; }
+const char *wf_sim_target(const wf_sim_module *module) { return module->chip->name; }
 
 size_t wf_sim_kernel_count(const wf_sim_module *module) { return module->kernels.count; }
 

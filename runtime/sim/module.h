@@ -5,13 +5,12 @@
 #include "base/error.h"
 #include "base/lock.h"
 #include "base/memory.h"
+#include "runtime/sim/chips.h"
 #include "runtime/sim/sim.h"
 
 #include <stdatomic.h>
 
-typedef enum { GFX942, GFX90A, GFX1151, CHIP_COUNT } sim_chip;
-
-enum { MAX_LDS_BYTES = 65536, MAX_BLOCK = 1024, MAX_SEGMENTS = 8 };
+enum { MAX_BLOCK = 1024, MAX_SEGMENTS = 8 };
 
 /* The kernel descriptor, as LLVM's AMDGPUUsage lays it out. */
 typedef struct {
@@ -41,7 +40,7 @@ typedef struct {
 } sim_symbol;
 
 struct wf_sim_module {
-    sim_chip chip;
+    const sim_chip *chip;
     bool sram_ecc;
     void *memory;
     uint8_t *image; /* within `memory`: the segments, at their addresses */

@@ -1,5 +1,5 @@
-/* sim.h: the ISA simulator. It runs AMDGPU code objects for gfx942, gfx90a and gfx1151 on the host's cores,
- * checks what hardware would punish, and counts.
+/* sim.h: the ISA simulator. It runs AMDGPU code objects on the host's cores, checks what hardware would
+ * punish, and counts.
  *
  * Device pointers are host pointers. A launch may touch only the ranges that it is given, its arguments, and
  * the module's own data. A module may be launched from several threads at once.
@@ -34,7 +34,7 @@ typedef struct {
 wf_status wf_sim_load(const void *image, size_t length, wf_sim_module **module);
 void wf_sim_unload(wf_sim_module *module); /* accepts NULL */
 
-const char *wf_sim_target(const wf_sim_module *module); /* "gfx942", "gfx90a" or "gfx1151" */
+const char *wf_sim_target(const wf_sim_module *module); /* the chip's name */
 size_t wf_sim_kernel_count(const wf_sim_module *module);
 const wf_sim_kernel *wf_sim_kernel_at(const wf_sim_module *module, size_t index);
 const wf_sim_kernel *wf_sim_find_kernel(const wf_sim_module *module, const char *name); /* NULL if absent */

@@ -28,7 +28,7 @@ static bool sort_operands(reading *r)
     unsigned wanted = (unsigned)strlen(r->source_types);
     if (starts_with(syntax->mnemonic, "s_cmp"))
         r->to[0] = scalar_register(SCC, 1);
-    else if (starts_with(syntax->mnemonic, "v_cmpx") && syntax->chip == GFX1151)
+    else if (starts_with(syntax->mnemonic, "v_cmpx") && syntax->chip->rdna)
         r->to[0] = mask_register(syntax, EXEC);
     else
         for (unsigned i = 0; i < r->destinations && next < end; i++)
@@ -64,7 +64,7 @@ static bool type_destination(const reading *r, sim_part *part, char type)
     bool uniform = r->syntax->mnemonic[0] == 's';
     if (uniform && type == 'm')
         type = 'u';
-    bool keeps = r->syntax->chip == GFX1151 || r->row->flags & (KEEPS_HALF | PACKED);
+    bool keeps = r->syntax->chip->keeps_halves || r->row->flags & (KEEPS_HALF | PACKED);
     if (is_narrow(type) && keeps && !uniform) {
         select_half(to, to->half == HIGH_HALF || r->row->flags & WRITES_HIGH);
         to->keep = true;
@@ -175,7 +175,7 @@ static bool decode_unpacked(reading *r, sim_vector_inst *v)
         r->from[0] = first;
         return add_part(r, v, 0, r->source_types);
     }
-    if (starts_with(r->syntax->mnemonic, "v_cmpx") && r->syntax->chip != GFX1151) {
+    if (starts_with(r->syntax->mnemonic, "v_cmpx") && !r->syntax->chip->rdna) {
         r->to[0] = mask_register(r->syntax, EXEC);
         return add_part(r, v, 0, r->source_types);
     }

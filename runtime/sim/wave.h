@@ -68,7 +68,7 @@ struct sim_wave {
     uint8_t *lds, *scratch; /* scratch is by lane, then by byte */
     uint64_t pc;            /* of the next instruction, from the start of the text */
     uint32_t mode;
-    sim_chip chip;
+    const sim_chip *chip;
     unsigned lanes, index;
     uint64_t perturb_seed;
     sim_wave *twin;    /* see twin.c; NULL in a twin, and if the check is off */

@@ -160,7 +160,7 @@ static void set_system_registers(sim_wave *wave)
             *s++ = wave->worker->group[axis];
     if (bit_field(wanted, 10, 1))
         *s++ = (wave->index == 0 ? 1U << 31 : 0) | wave->index << 20 | launch->wave_count;
-    if (bit_field(wanted, 0, 1) && wave->chip == GFX90A)
+    if (bit_field(wanted, 0, 1) && wave->chip->scratch_offset_sgpr)
         *s = 0; /* the wave's offset into scratch */
 }
 

@@ -10,7 +10,7 @@
 /* One product is 16 rows by 16 tokens by a Q8_1 block. A lane gives a fragment of the row in slot lane % 16
  * and the same fragment of token lane % 16, and gets that token's sums for RESULTS rows, from RESULTS * (lane
  * / 16) on. */
-#if CDNA
+#if __has_builtin(__builtin_amdgcn_mfma_i32_16x16x16i8)
 enum { FRAGMENT = 2, RESULTS = 4 };
 typedef wf_i32x2 fragment;
 typedef wf_i32x4 integer_sums;
@@ -21,7 +21,8 @@ INLINE int row_in(int slot) { return slot; }
 
 INLINE integer_sums multiply_add(fragment weights, fragment quants, integer_sums sums)
 {
-#ifdef __gfx90a__
+/* The deeper i8 form came with the fp8 ones. clang claims it for older chips too, so we ask for those. */
+#if !__has_builtin(__builtin_amdgcn_mfma_f32_16x16x32_fp8_fp8)
     sums = __builtin_amdgcn_mfma_i32_16x16x16i8(weights.x, quants.x, sums, 0, 0, 0);
     return __builtin_amdgcn_mfma_i32_16x16x16i8(weights.y, quants.y, sums, 0, 0, 0);
 #else

@@ -1,4 +1,5 @@
-/* The transform with vector FMAs: every K on gfx1151, and on CDNA the K that would leave a matrix tile empty.
+/* The transform with vector FMAs: for chips without f64 matrix cores, and for a K too small to fill their
+ * tile.
  *
  * A thread keeps its columns A[.][j][k] in registers. Each round, pass 1 makes some slabs from them in LDS,
  * pass 2 rewrites those in place, and pass 3 stores them. Neighbouring threads always take neighbouring k.

@@ -1,5 +1,6 @@
 /* transform(a, b): C[n][a][b][c] = sum over i, j, k of A[n][i][j][k] * B[i][a] * B[j][b] * B[k][c], in f64.
  */
+#include "base/target.h"
 #include "emit/intrinsics/rules.h"
 #include "emit/intrinsics/transform/params.h"
 
@@ -92,7 +93,8 @@ static layout fma_layout(const wf_intrinsic_call *call, int k)
 static void geometry(const wf_intrinsic_call *call, wf_intrinsic_geometry *g)
 {
     int k = (int)call->operands[1].shape[0];
-    bool has_f64_mfma = strncmp(call->target, "gfx9", 4) == 0;
+    const wf_target *target;
+    bool has_f64_mfma = wf_find_target(call->target, &target) == WF_OK && target->f64_matrix;
     layout l = has_f64_mfma && k >= 8 ? mfma_layout(k) : fma_layout(call, k);
     wf_size count = wf_outer_count(call, &call->operands[0], 3);
     *g = (wf_intrinsic_geometry){

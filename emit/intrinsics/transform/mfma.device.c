@@ -1,4 +1,4 @@
-/* The transform on the f64 matrix cores of gfx90a and gfx942.
+/* The transform on the f64 matrix cores.
  *
  * v_mfma_f64_16x16x4 computes D += X * Y. With h = lane / 16 and l = lane % 16, a lane gives X[l][h] and
  * Y[h][l], and gets D[4e + h][l] for e = 0..3. So a lane that holds B[4q + h][l] can give it as B or as B
@@ -13,7 +13,7 @@
  */
 #include "emit/intrinsics/transform/group.h"
 
-#if CDNA
+#if __has_builtin(__builtin_amdgcn_mfma_f64_16x16x4f64)
 enum { MAX_STEPS = MAX_K / 4, MAX_TILES = MAX_K / 16, MAX_STRIPS = 8 };
 
 typedef struct {
