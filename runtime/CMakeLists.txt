@@ -24,6 +24,6 @@ target_link_libraries(wavefuse PRIVATE ${layers})
 
 # What runs an exported program on a GPU, and no more. The linker takes the few tables that it needs from below.
 wf_shared_library(wavefuse_runtime api.c binding.c cuda.c device.c format.c hip.c hip_library.c inspect.c launch.c
-                  overlap.c program.c resident.c standalone/absent.c)
+                  modules.c overlap.c program.c workspaces.c standalone/absent.c)
 target_compile_definitions(wavefuse_runtime PRIVATE WF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(wavefuse_runtime PRIVATE wf_plan wf_jit)

@@ -16,6 +16,13 @@ wf_status wf_struct_out(void *theirs, const void *ours, size_t size, const char 
             return wf_fail(WF_ERR_ARGUMENT, "%s: `%s` is null", __func__, #pointer); \
     } while (0)
 
+/* For a release, whose status nobody is left to take. */
+static inline void wf_warn_unless_ok(wf_status status)
+{
+    if (status != WF_OK)
+        wf_log(WF_LOG_WARNING, "%s", wf_last_error());
+}
+
 /* On the monotonic clock. */
 double wf_seconds(void);
 

@@ -1,7 +1,8 @@
 /* cuda.c: the driver for NVIDIA GPUs, on the CUDA driver API.
  *
  * It works in the device's primary context, which is the one that CUDA's runtime and the frameworks use. The
- * host's current context and capture mode are the same after a call of ours as before.
+ * host's current context and capture mode are the same after a call of ours as before. A reset of the
+ * context ends its modules as well as its memory, so after one every call fails.
  */
 #include <dlfcn.h>
 #include <stdio.h>
@@ -24,6 +25,7 @@ typedef struct {
     } api;
     int ordinal, device;
     wf_cu_context context;
+    unsigned long long context_id; /* a reset changes this, and keeps the handle */
 } cuda_driver;
 
 /* A run of CUDA calls. It keeps the first failure, and what has to be put back at the end. */
@@ -50,10 +52,19 @@ static bool succeeded(visit *v, const char *call, unsigned result)
 #define ALWAYS(v, call, ...) succeeded(v, #call, (v)->cuda->api.call(__VA_ARGS__))
 #define CALL(v, call, ...) ((v)->status == WF_OK && ALWAYS(v, call, __VA_ARGS__))
 
+static bool was_reset(const cuda_driver *cuda)
+{
+    unsigned long long id = 0;
+    return cuda->api.cuCtxGetId(cuda->context, &id) != WF_CUDA_SUCCESS || id != cuda->context_id;
+}
+
 static visit enter(wf_driver *driver)
 {
     visit v = {.cuda = (cuda_driver *)driver};
     wf_cu_context current;
+    if (was_reset(v.cuda))
+        v.status = wf_fail(WF_ERR_DEVICE, "cuda:%d has been reset; close the device and open it again",
+                           v.cuda->ordinal);
     if (CALL(&v, cuCtxGetCurrent, &current) && current != v.cuda->context)
         v.pushed = CALL(&v, cuCtxPushCurrent_v2, v.cuda->context);
     return v;
@@ -96,8 +107,16 @@ static wf_status cuda_alloc(wf_driver *driver, size_t bytes, void **memory)
 static wf_status cuda_release(wf_driver *driver, void *memory)
 {
     visit v = enter_relaxed(driver);
-    ALWAYS(&v, cuMemFree_v2, (uintptr_t)memory);
+    (void)CALL(&v, cuMemFree_v2, (uintptr_t)memory);
     return leave(&v);
+}
+
+/* Memory lasts as long as its context. */
+static uint64_t cuda_allocation_id(wf_driver *driver, void *memory)
+{
+    (void)memory;
+    const cuda_driver *cuda = (cuda_driver *)driver;
+    return was_reset(cuda) ? UINT64_MAX : cuda->context_id;
 }
 
 /* Addresses are unified, so the driver knows the direction. */
@@ -109,14 +128,36 @@ static wf_status cuda_copy(wf_driver *driver, void *to, const void *from, size_t
     return leave(&v);
 }
 
-static wf_status cuda_is_capturing(wf_driver *driver, void *stream, bool *capturing)
+/* A destroyed stream's work goes on while its handle is given to a new one, so plain launches go by CUDA's
+ * id. That may not be asked for during a capture. */
+static wf_status cuda_describe_stream(wf_driver *driver, void *stream, wf_stream_info *info)
 {
-    *capturing = false;
+    *info = (wf_stream_info){.id = UINT64_MAX};
     if (!stream) /* it cannot capture, and asking fails while a blocking stream does */
         return WF_OK;
     visit v = enter(driver);
-    unsigned state;
-    *capturing = CALL(&v, cuStreamIsCapturing, stream, &state) && state != WF_CU_STREAM_CAPTURE_STATUS_NONE;
+    unsigned state = WF_CU_STREAM_CAPTURE_STATUS_NONE;
+    unsigned long long id = (uintptr_t)stream;
+    wf_cu_graph graph = NULL;
+    (void)CALL(&v, cuStreamGetCaptureInfo_v2, stream, &state, &info->capture, &graph, NULL, NULL);
+    if (state == WF_CU_STREAM_CAPTURE_STATUS_NONE)
+        (void)CALL(&v, cuStreamGetId, stream, &id);
+    else if (state == WF_CU_STREAM_CAPTURE_STATUS_ACTIVE)
+        info->graph = graph;
+    else
+        v.status = wf_fail(WF_ERR_DEVICE, WF_CAPTURE_IS_LOST);
+    info->id = id;
+    return leave(&v);
+}
+
+static wf_status cuda_watch_graph(wf_driver *driver, void *graph, void (*done)(void *user), void *user)
+{
+    visit v = enter(driver);
+    wf_cu_user_object object;
+    if (!CALL(&v, cuUserObjectCreate, &object, user, done, 1, WF_CU_USER_OBJECT_NO_DESTRUCTOR_SYNC))
+        done(user);
+    else if (!CALL(&v, cuGraphRetainUserObject, graph, object, 1, WF_CU_GRAPH_USER_OBJECT_MOVE))
+        ALWAYS(&v, cuUserObjectRelease, object, 1);
     return leave(&v);
 }
 
@@ -145,7 +186,7 @@ static wf_status cuda_load(wf_driver *driver, const void *code, size_t bytes, vo
 static wf_status cuda_unload(wf_driver *driver, void *module)
 {
     visit v = enter_relaxed(driver);
-    ALWAYS(&v, cuModuleUnload, module);
+    (void)CALL(&v, cuModuleUnload, module);
     return leave(&v);
 }
 
@@ -225,7 +266,9 @@ static wf_status find_device(cuda_driver *cuda)
     (void)snprintf(cuda->base.target, sizeof cuda->base.target, "sm_90");
     (void)snprintf(cuda->base.description, sizeof cuda->base.description, "%s (sm_%d%d), CUDA %d.%d", name,
                    major, minor, version / 1000, version % 1000 / 10);
-    ALWAYS(&v, cuDevicePrimaryCtxRetain, &cuda->context, cuda->device);
+    if (CALL(&v, cuDevicePrimaryCtxRetain, &cuda->context, cuda->device) &&
+        !CALL(&v, cuCtxGetId, cuda->context, &cuda->context_id))
+        cuda->api.cuDevicePrimaryCtxRelease_v2(cuda->device);
     return v.status;
 }
 
@@ -234,6 +277,7 @@ wf_status wf_open_cuda(int ordinal, wf_driver **driver)
     static const wf_driver_calls calls = {.close = cuda_close,
                                           .alloc = cuda_alloc,
                                           .release = cuda_release,
+                                          .allocation_id = cuda_allocation_id,
                                           .write = cuda_copy,
                                           .read = cuda_copy,
                                           .wait = cuda_wait,
@@ -241,7 +285,8 @@ wf_status wf_open_cuda(int ordinal, wf_driver **driver)
                                           .unload = cuda_unload,
                                           .function = cuda_function,
                                           .launch = cuda_launch,
-                                          .is_capturing = cuda_is_capturing,
+                                          .describe_stream = cuda_describe_stream,
+                                          .watch_graph = cuda_watch_graph,
                                           .time = cuda_time};
     cuda_driver *cuda = wf_malloc(sizeof *cuda);
     if (!cuda)

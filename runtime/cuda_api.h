@@ -7,12 +7,16 @@
 #define WF_RUNTIME_CUDA_API_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct CUctx_st *wf_cu_context;
 typedef struct CUstream_st *wf_cu_stream;
 typedef struct CUevent_st *wf_cu_event;
 typedef struct CUmod_st *wf_cu_module;
 typedef struct CUfunc_st *wf_cu_function;
+typedef struct CUgraph_st *wf_cu_graph;
+typedef struct CUgraphNode_st *wf_cu_graph_node;
+typedef struct CUuserObject_st *wf_cu_user_object;
 typedef unsigned long long wf_cu_address;
 
 /* Each is defined with WF_ in front. */
@@ -27,7 +31,10 @@ typedef unsigned long long wf_cu_address;
     X(CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)         \
     X(CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)            \
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                \
-    X(CU_STREAM_CAPTURE_STATUS_NONE, 0)
+    X(CU_STREAM_CAPTURE_STATUS_NONE, 0)                 \
+    X(CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)               \
+    X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)             \
+    X(CU_GRAPH_USER_OBJECT_MOVE, 1)
 #define WF_CUDA_ENUMERATOR(name, value) WF_##name = value,
 enum { WF_CUDA_CONSTANTS(WF_CUDA_ENUMERATOR) };
 
@@ -43,13 +50,19 @@ enum { WF_CUDA_CONSTANTS(WF_CUDA_ENUMERATOR) };
     X(cuDevicePrimaryCtxRetain, (wf_cu_context *, int))                                                      \
     X(cuDevicePrimaryCtxRelease_v2, (int))                                                                   \
     X(cuCtxGetCurrent, (wf_cu_context *))                                                                    \
+    X(cuCtxGetId, (wf_cu_context, unsigned long long *))                                                     \
     X(cuCtxPushCurrent_v2, (wf_cu_context))                                                                  \
     X(cuCtxPopCurrent_v2, (wf_cu_context *))                                                                 \
     X(cuMemAlloc_v2, (wf_cu_address *, size_t))                                                              \
     X(cuMemFree_v2, (wf_cu_address))                                                                         \
     X(cuMemcpyAsync, (wf_cu_address, wf_cu_address, size_t, wf_cu_stream))                                   \
     X(cuStreamSynchronize, (wf_cu_stream))                                                                   \
-    X(cuStreamIsCapturing, (wf_cu_stream, unsigned *))                                                       \
+    X(cuStreamGetId, (wf_cu_stream, unsigned long long *))                                                   \
+    X(cuStreamGetCaptureInfo_v2,                                                                             \
+      (wf_cu_stream, unsigned *, uint64_t *, wf_cu_graph *, const wf_cu_graph_node **, size_t *))            \
+    X(cuUserObjectCreate, (wf_cu_user_object *, void *, void (*)(void *), unsigned, unsigned))               \
+    X(cuUserObjectRelease, (wf_cu_user_object, unsigned))                                                    \
+    X(cuGraphRetainUserObject, (wf_cu_graph, wf_cu_user_object, unsigned, unsigned))                         \
     X(cuThreadExchangeStreamCaptureMode, (unsigned *))                                                       \
     X(cuEventCreate, (wf_cu_event *, unsigned))                                                              \
     X(cuEventDestroy_v2, (wf_cu_event))                                                                      \

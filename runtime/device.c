@@ -7,7 +7,8 @@
 
 #include "base/handle.h"
 #include "runtime/api.h"
-#include "runtime/resident.h"
+#include "runtime/modules.h"
+#include "runtime/workspaces.h"
 
 /* What follows "kind:" in `name`: "" for the bare kind, NULL for another. */
 static const char *argument_of(const char *name, const char *kind)
@@ -73,6 +74,15 @@ static wf_status open_named(wf_device_state *device, const char *name)
     return wf_open_ref(&device->driver);
 }
 
+static void close_device(wf_device_state *device)
+{
+    wf_release_workspaces(device);
+    if (wf_unload_device(device)) {
+        device->driver->calls->close(device->driver);
+        free(device);
+    }
+}
+
 wf_status wf_device_open(const char *name, wf_device **device)
 {
     WF_REQUIRE(device);
@@ -89,7 +99,7 @@ wf_status wf_device_open(const char *name, wf_device **device)
     *device = wf_handle_new(WF_HANDLE_DEVICE, state);
     if (*device)
         return WF_OK;
-    wf_retire_device(state);
+    close_device(state);
     return WF_ERR_MEMORY;
 }
 
@@ -97,7 +107,7 @@ void wf_device_close(wf_device *device)
 {
     wf_device_state *state = wf_handle_drop(WF_HANDLE_DEVICE, device);
     if (state)
-        wf_retire_device(state);
+        close_device(state);
 }
 
 static wf_driver *driver_of(wf_device *device)

@@ -6,13 +6,15 @@
 #include "runtime/driver.h"
 #include "runtime/program.h"
 
+enum { WF_MAX_DEVICE_NAME = 80 };
+
 struct wf_device_state {
     wf_driver *driver;
     const wf_target *target; /* NULL for ref */
     bool is_gpu;
-    char name[80], fallback[WF_MAX_MESSAGE];
+    char name[WF_MAX_DEVICE_NAME], fallback[WF_MAX_MESSAGE];
 
-    /* resident.c */
+    /* modules.c and workspaces.c */
     struct wf_module *modules;
     struct wf_workspace *_Atomic workspaces;
     _Atomic uint64_t workspace_misses;

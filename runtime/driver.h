@@ -22,11 +22,19 @@ typedef struct {
 } wf_dispatch;
 
 typedef struct {
+    uint64_t id;      /* no other stream has it while work that was queued on this one can still run */
+    void *graph;      /* what the stream is being captured into, or NULL */
+    uint64_t capture; /* with a graph: a number that no other capture in the process has */
+} wf_stream_info;
+
+typedef struct {
     void (*close)(wf_driver *driver);
     wf_status (*alloc)(wf_driver *driver, size_t bytes, void **memory);
     /* Waits for the kernels that may still use the memory: hipFree and cuMemFree wait for the whole device.
      */
     wf_status (*release)(wf_driver *driver, void *memory);
+    /* Changes once a device reset has freed the memory, even if its address is handed out again. */
+    uint64_t (*allocation_id)(wf_driver *driver, void *memory);
     wf_status (*write)(wf_driver *driver, void *to, const void *from_host, size_t bytes);
     wf_status (*read)(wf_driver *driver, void *to_host, const void *from, size_t bytes);
     wf_status (*wait)(wf_driver *driver, void *stream);
@@ -37,7 +45,10 @@ typedef struct {
     wf_status (*unload)(wf_driver *driver, void *module);
     wf_status (*function)(wf_driver *driver, void *module, const char *name, void **function);
     wf_status (*launch)(wf_driver *driver, const wf_dispatch *dispatch);
-    wf_status (*is_capturing)(wf_driver *driver, void *stream, bool *capturing);
+    wf_status (*describe_stream)(wf_driver *driver, void *stream, wf_stream_info *info);
+    /* Calls `done` once, on any thread, when the graph and all that was made from it are destroyed and idle;
+     * or after a failure; or never, if the driver cannot tell. `done` must not call the driver. */
+    wf_status (*watch_graph)(wf_driver *driver, void *graph, void (*done)(void *user), void *user);
     /* The device's time for the work that `queue` puts on the stream. */
     wf_status (*time)(wf_driver *driver, void *stream, wf_status (*queue)(void *user), void *user,
                       double *seconds);
@@ -54,12 +65,14 @@ struct wf_driver {
 /* Waiting for a stream would ruin its capture. */
 static inline wf_status wf_refuse_capturing(wf_driver *driver, void *stream)
 {
-    bool capturing;
-    WF_TRY(driver->calls->is_capturing(driver, stream, &capturing));
-    return capturing
+    wf_stream_info info;
+    WF_TRY(driver->calls->describe_stream(driver, stream, &info));
+    return info.graph
                ? wf_fail(WF_ERR_ARGUMENT, "cannot wait for a stream that is capturing; end the capture first")
                : WF_OK;
 }
+
+#define WF_CAPTURE_IS_LOST "an earlier call has invalidated the stream's capture; end it, and begin another"
 
 wf_status wf_open_hip(int ordinal, wf_driver **driver);
 wf_status wf_open_cuda(int ordinal, wf_driver **driver);

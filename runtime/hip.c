@@ -1,9 +1,11 @@
 /* hip.c: the driver for AMD GPUs, on HIP's module API.
  *
- * We are a guest on the host's threads. Its current device, its capture mode, its stream captures and its
- * last error are the same after a call of ours as before, except that a failure of ours clears the last
- * error.
+ * We are a guest on the host's threads. Its current device, its capture mode and its stream captures are the
+ * same after a call of ours as before. Its last error is not: up to ROCm 6 every HIP call that succeeds
+ * clears that, and HIP has no call to set it. From ROCm 7 it stays, unless a call of ours fails. We never
+ * leave an error of our own there.
  */
+#include <pthread.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -101,6 +103,16 @@ static wf_status hip_release(wf_driver *driver, void *memory)
     return leave(&v);
 }
 
+/* Unlike hipPointerGetAttribute, this call does not fail on memory that is gone. It writes 32 bits. */
+static uint64_t hip_allocation_id(wf_driver *driver, void *memory)
+{
+    visit v = begin(driver);
+    uint64_t id = 0;
+    ALWAYS(&v, hipDrvPointerGetAttributes, 1, &(unsigned){wf_HIP_POINTER_ATTRIBUTE_BUFFER_ID}, &(void *){&id},
+           memory);
+    return id;
+}
+
 /* hipMemcpy orders the copy in the same way, but invalidates every capture in the process, in every mode. */
 static wf_status copy(wf_driver *driver, void *to, const void *from, size_t bytes, unsigned direction)
 {
@@ -120,14 +132,32 @@ static wf_status hip_read(wf_driver *driver, void *to_host, const void *from, si
     return copy(driver, to_host, from, bytes, wf_hipMemcpyDeviceToHost);
 }
 
-static wf_status hip_is_capturing(wf_driver *driver, void *stream, bool *capturing)
+/* A handle is the address of an object that waits for its work before it is freed (HostQueue::terminate, in
+ * clr's rocclr/platform), so it can serve as the id. */
+static wf_status hip_describe_stream(wf_driver *driver, void *stream, wf_stream_info *info)
 {
     visit v = begin(driver);
     unsigned state = wf_hipStreamCaptureStatusNone;
+    unsigned long long capture = 0;
+    wf_hip_graph graph = NULL;
     /* The null stream cannot capture, and asking fails while a blocking stream does. */
     if (stream && stream != WF_HIP_STREAM_LEGACY)
-        ALWAYS(&v, hipStreamIsCapturing, stream, &state);
-    *capturing = state != wf_hipStreamCaptureStatusNone;
+        ALWAYS(&v, hipStreamGetCaptureInfo_v2, stream, &state, &capture, &graph, NULL, NULL);
+    *info = (wf_stream_info){stream == WF_HIP_STREAM_PER_THREAD ? pthread_self() : (uintptr_t)stream,
+                             state == wf_hipStreamCaptureStatusActive ? graph : NULL, capture};
+    return state > wf_hipStreamCaptureStatusActive ? wf_fail(WF_ERR_DEVICE, WF_CAPTURE_IS_LOST) : v.status;
+}
+
+static wf_status hip_watch_graph(wf_driver *driver, void *graph, void (*done)(void *user), void *user)
+{
+    visit v = begin(driver);
+    wf_hip_user_object object;
+    if (!v.api->hipUserObjectCreate)
+        return WF_OK;
+    if (!CALL(&v, hipUserObjectCreate, &object, user, done, 1, wf_hipUserObjectNoDestructorSync))
+        done(user);
+    else if (!CALL(&v, hipGraphRetainUserObject, graph, object, 1, wf_hipGraphUserObjectMove))
+        ALWAYS(&v, hipUserObjectRelease, object, 1);
     return v.status;
 }
 
@@ -241,10 +271,9 @@ static wf_status find_device(hip_driver *hip)
 static wf_status describe(hip_driver *hip)
 {
     alignas(max_align_t) char properties[4096] = {0}; /* room for a layout that grows */
-    int version;
+    int version = hip->api.version;
     visit v = begin(&hip->base);
-    if (!CALL(&v, hipRuntimeGetVersion, &version) ||
-        !CALL(&v, hipGetDeviceProperties, properties, hip->ordinal))
+    if (!CALL(&v, hipGetDeviceProperties, properties, hip->ordinal))
         return v.status;
 
     const char *id = properties + hip->api.layout.gcnArchName; /* the chip, then features as in ":xnack-" */
@@ -266,6 +295,7 @@ wf_status wf_open_hip(int ordinal, wf_driver **driver)
         .close = hip_close,
         .alloc = hip_alloc,
         .release = hip_release,
+        .allocation_id = hip_allocation_id,
         .write = hip_write,
         .read = hip_read,
         .wait = hip_wait,
@@ -273,7 +303,8 @@ wf_status wf_open_hip(int ordinal, wf_driver **driver)
         .unload = hip_unload,
         .function = hip_function,
         .launch = hip_launch,
-        .is_capturing = hip_is_capturing,
+        .describe_stream = hip_describe_stream,
+        .watch_graph = hip_watch_graph,
         .time = hip_time,
     };
     hip_driver found = {.base.calls = &calls, .ordinal = ordinal};

@@ -13,24 +13,31 @@ typedef struct ihipStream_t *wf_hip_stream;
 typedef struct ihipEvent_t *wf_hip_event;
 typedef struct ihipModule_t *wf_hip_module;
 typedef struct ihipModuleSymbol_t *wf_hip_function;
+typedef struct ihipGraph *wf_hip_graph;
+typedef struct hipGraphNode *wf_hip_graph_node;
+typedef struct hipUserObject *wf_hip_user_object;
 
 /* Each is defined with wf_ in front. Error codes move between releases: to us, all but hipSuccess are
  * failures. */
-#define WF_HIP_CONSTANTS(X)           \
-    X(hipSuccess, 0)                  \
-    X(hipErrorOutOfMemory, 2)         \
-    X(hipMemcpyHostToDevice, 1)       \
-    X(hipMemcpyDeviceToHost, 2)       \
-    X(hipStreamCaptureModeRelaxed, 2) \
-    X(hipStreamCaptureStatusNone, 0)
+#define WF_HIP_CONSTANTS(X)            \
+    X(hipSuccess, 0)                   \
+    X(hipErrorOutOfMemory, 2)          \
+    X(hipMemcpyHostToDevice, 1)        \
+    X(hipMemcpyDeviceToHost, 2)        \
+    X(hipStreamCaptureModeRelaxed, 2)  \
+    X(hipStreamCaptureStatusNone, 0)   \
+    X(hipStreamCaptureStatusActive, 1) \
+    X(HIP_POINTER_ATTRIBUTE_BUFFER_ID, 7)
+#define WF_HIP_USER_OBJECT_CONSTANTS(X) X(hipUserObjectNoDestructorSync, 1) X(hipGraphUserObjectMove, 1)
 #define WF_HIP_ENUMERATOR(name, value) wf_##name = value,
-enum { WF_HIP_CONSTANTS(WF_HIP_ENUMERATOR) };
+enum { WF_HIP_CONSTANTS(WF_HIP_ENUMERATOR) WF_HIP_USER_OBJECT_CONSTANTS(WF_HIP_ENUMERATOR) };
 
 /* The markers of hipModuleLaunchKernel's `extra`, and the null stream's other name (from ROCm 6.2). */
 #define WF_HIP_LAUNCH_PARAM_BUFFER_POINTER ((void *)1)
 #define WF_HIP_LAUNCH_PARAM_BUFFER_SIZE ((void *)2)
 #define WF_HIP_LAUNCH_PARAM_END ((void *)3)
 #define WF_HIP_STREAM_LEGACY ((wf_hip_stream)1)
+#define WF_HIP_STREAM_PER_THREAD ((wf_hip_stream)2)
 
 /* hipDeviceProp_t has two layouts. ROCm 6 brought the second, and hipGetDevicePropertiesR0600 to fill it in;
  * hipGetDeviceProperties keeps the first. */
@@ -65,10 +72,13 @@ typedef wf_hip_error wf_hip_get_properties(void *properties, int device);
     X(wf_hip_error, hipSetDevice, (int))                                                                     \
     X(wf_hip_error, hipMalloc, (void **, size_t))                                                            \
     X(wf_hip_error, hipFree, (void *))                                                                       \
+    X(wf_hip_error, hipDrvPointerGetAttributes, (unsigned, unsigned *, void **, void *))                     \
     X(wf_hip_error, hipMemcpyAsync, (void *, const void *, size_t, unsigned, wf_hip_stream))                 \
     X(int, hipGetStreamDeviceId, (wf_hip_stream))                                                            \
     X(wf_hip_error, hipStreamSynchronize, (wf_hip_stream))                                                   \
-    X(wf_hip_error, hipStreamIsCapturing, (wf_hip_stream, unsigned *))                                       \
+    X(wf_hip_error, hipStreamGetCaptureInfo_v2,                                                              \
+      (wf_hip_stream, unsigned *, unsigned long long *, wf_hip_graph *, const wf_hip_graph_node **,          \
+       size_t *))                                                                                            \
     X(wf_hip_error, hipThreadExchangeStreamCaptureMode, (unsigned *))                                        \
     X(wf_hip_error, hipEventCreate, (wf_hip_event *))                                                        \
     X(wf_hip_error, hipEventDestroy, (wf_hip_event))                                                         \
@@ -81,5 +91,14 @@ typedef wf_hip_error wf_hip_get_properties(void *properties, int device);
     X(wf_hip_error, hipModuleLaunchKernel,                                                                   \
       (wf_hip_function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, wf_hip_stream, \
        void **, void **))
+
+/* These tell when a graph is destroyed, but only from ROCm 6.2. In 6.0 and 6.1 an executable graph does not
+ * keep its source's user objects (Graph::clone, in clr's hipamd), so we would free memory that it uses. */
+enum { WF_HIP_USER_OBJECTS_FROM = 60200000 };
+#define WF_HIP_USER_OBJECT_CALLS(X)                                         \
+    X(wf_hip_error, hipUserObjectCreate,                                    \
+      (wf_hip_user_object *, void *, void (*)(void *), unsigned, unsigned)) \
+    X(wf_hip_error, hipUserObjectRelease, (wf_hip_user_object, unsigned))   \
+    X(wf_hip_error, hipGraphRetainUserObject, (wf_hip_graph, wf_hip_user_object, unsigned, unsigned))
 
 #endif

@@ -48,8 +48,12 @@ wf_status wf_hip_bind(wf_hip_library *hip)
 {
 #define NAME(result, name, parameters) WF_SYMBOL(name)
     void *library;
+    *hip = (wf_hip_library){0};
     WF_TRY(open_library(&library));
     WF_TRY(bind(library, WF_HIP_CALLS(NAME), hip));
+    hip->hipRuntimeGetVersion(&hip->version);
+    if (hip->version >= WF_HIP_USER_OBJECTS_FROM)
+        WF_TRY(bind(library, WF_HIP_USER_OBJECT_CALLS(NAME), (void *)&hip->hipUserObjectCreate));
     void *properties = (void *)&hip->hipGetDeviceProperties;
     bool older = wf_library_bind(library, WF_SYMBOL(hipGetDevicePropertiesR0600), properties) != NULL;
     hip->layout = older ? WF_HIP_R0000 : WF_HIP_R0600;

@@ -41,10 +41,16 @@ static wf_status host_wait(wf_driver *driver, void *stream)
     return WF_OK;
 }
 
-static wf_status host_is_capturing(wf_driver *driver, void *stream, bool *capturing)
+static uint64_t host_allocation_id(wf_driver *driver, void *memory)
 {
-    (void)driver, (void)stream;
-    *capturing = false;
+    (void)driver;
+    return (uintptr_t)memory;
+}
+
+static wf_status host_describe_stream(wf_driver *driver, void *stream, wf_stream_info *info)
+{
+    (void)driver;
+    *info = (wf_stream_info){.id = (uintptr_t)stream};
     return WF_OK;
 }
 
@@ -188,6 +194,7 @@ static wf_status open_host(const char *target, const char *description, wf_drive
     static const wf_driver_calls calls = {.close = host_close,
                                           .alloc = host_alloc,
                                           .release = host_release,
+                                          .allocation_id = host_allocation_id,
                                           .write = host_copy,
                                           .read = host_copy,
                                           .wait = host_wait,
@@ -195,7 +202,7 @@ static wf_status open_host(const char *target, const char *description, wf_drive
                                           .unload = sim_unload,
                                           .function = sim_function,
                                           .launch = sim_launch,
-                                          .is_capturing = host_is_capturing,
+                                          .describe_stream = host_describe_stream,
                                           .time = host_time};
     *driver = wf_calloc(1, sizeof **driver);
     if (!*driver)

@@ -5,7 +5,8 @@
 #include "base/handle.h"
 #include "runtime/api.h"
 #include "runtime/binding.h"
-#include "runtime/resident.h"
+#include "runtime/modules.h"
+#include "runtime/workspaces.h"
 
 /* ---- Kernel arguments ---- */
 
@@ -85,13 +86,13 @@ static wf_status check_workspace(const wf_binding *b)
 }
 
 /* Puts the code and the workspace in place. `borrowed` is to be returned, even on failure. */
-static wf_status make_resident(wf_device_state *device, wf_binding *b, wf_module **module,
-                               wf_workspace **borrowed)
+static wf_status put_in_place(wf_device_state *device, wf_binding *b, wf_module **module,
+                              wf_workspace **borrowed)
 {
-    bool capturing;
+    wf_stream_info stream;
     WF_TRY(wf_module_for(device, b->variant, module));
-    WF_TRY(device->driver->calls->is_capturing(device->driver, b->args.stream, &capturing));
-    if (capturing)
+    WF_TRY(device->driver->calls->describe_stream(device->driver, b->args.stream, &stream));
+    if (stream.graph)
         wf_module_captured(*module);
     if (b->workspace_bytes == 0)
         return WF_OK;
@@ -99,8 +100,7 @@ static wf_status make_resident(wf_device_state *device, wf_binding *b, wf_module
     bool unforeseen = b->slot & WF_SLOT_UNALIGNED && b->args.workspace_bytes < b->workspace_bytes;
     if (b->args.workspace && !unforeseen)
         return check_workspace(b);
-    return wf_borrow_workspace(device, b->args.stream, capturing, b->workspace_bytes, borrowed,
-                               &b->args.workspace);
+    return wf_borrow_workspace(device, &stream, b->workspace_bytes, borrowed, &b->args.workspace);
 }
 
 static wf_status queue_kernels(wf_device_state *device, const wf_binding *binding, const wf_module *module)
@@ -125,14 +125,14 @@ static wf_status queue_kernels(wf_device_state *device, const wf_binding *bindin
     return WF_OK;
 }
 
-static wf_status reside(wf_device_state *device, wf_binding *b, bool run)
+static wf_status load_and_run(wf_device_state *device, wf_binding *b, bool run)
 {
     if (b->variant->executable.launches.count == 0)
         return WF_OK;
     void *given = b->args.workspace;
     wf_module *module;
     wf_workspace *borrowed = NULL;
-    wf_status status = make_resident(device, b, &module, &borrowed);
+    wf_status status = put_in_place(device, b, &module, &borrowed);
     if (status == WF_OK && run)
         status = queue_kernels(device, b, module);
     wf_return_workspace(borrowed);
@@ -140,16 +140,16 @@ static wf_status reside(wf_device_state *device, wf_binding *b, bool run)
     return status;
 }
 
-wf_status wf_run(wf_device_state *device, wf_binding *binding) { return reside(device, binding, true); }
+wf_status wf_run(wf_device_state *device, wf_binding *binding) { return load_and_run(device, binding, true); }
 
 /* ---- Choosing a variant ---- */
 
 /* Timing waits for the stream, so a capture puts it off. */
 static wf_status tune_once(wf_body *body, wf_device_state *device, const wf_binding *b)
 {
-    bool capturing;
-    WF_TRY(device->driver->calls->is_capturing(device->driver, b->args.stream, &capturing));
-    if (capturing)
+    wf_stream_info stream;
+    WF_TRY(device->driver->calls->describe_stream(device->driver, b->args.stream, &stream));
+    if (stream.graph)
         return WF_OK;
     wf_variant *winner = NULL;
     wf_claim_take(&body->lock);
@@ -200,7 +200,7 @@ static wf_status prepare_bound(wf_use *use, wf_device_state *device, wf_binding 
     if (!device->target)
         return WF_OK;
     WF_TRY(choose_variant(use, device, b));
-    return reside(device, b, false);
+    return load_and_run(device, b, false);
 }
 
 static wf_status with_binding(wf_program *program, wf_device *device, const wf_launch_args *args,

@@ -4,7 +4,7 @@
 
 #include "base/handle.h"
 #include "runtime/api.h"
-#include "runtime/resident.h"
+#include "runtime/modules.h"
 
 wf_variant *wf_variant_new(void)
 {

@@ -56,7 +56,7 @@ typedef struct {
     wf_digest trace; /* the digest of the trace whose names its explanation uses */
     int tuning;
     atomic_int references;
-    struct wf_module *_Atomic modules; /* resident.c */
+    struct wf_module *_Atomic modules; /* modules.c */
 } wf_variant;
 
 typedef struct wf_body wf_body;

@@ -5,9 +5,7 @@
 
 #include "runtime/hip_api.h"
 
-typedef struct ihipGraph *wf_hip_graph;
 typedef struct hipGraphExec *wf_hip_graph_exec;
-typedef struct hipGraphNode *wf_hip_graph_node;
 
 /* Beside those of hip_api.h. Where releases differ on which error a fault gets, these are ROCm 6.3's. */
 #define WF_HIPSIM_ERRORS(X)                  \
@@ -41,7 +39,6 @@ typedef struct hipGraphNode *wf_hip_graph_node;
     X(hipStreamNonBlocking, 1)                       \
     X(hipEventDisableTiming, 2)                      \
     X(hipStreamCaptureModeGlobal, 0)                 \
-    X(hipStreamCaptureStatusActive, 1)               \
     X(hipStreamCaptureStatusInvalidated, 2)          \
     X(hipDeviceAttributeIntegrated, 16)              \
     X(hipDeviceAttributeL2CacheSize, 19)             \
@@ -56,7 +53,6 @@ typedef struct hipGraphNode *wf_hip_graph_node;
     X(hipDeviceAttributeMaxSharedMemoryPerBlock, 74) \
     X(hipDeviceAttributeWarpSize, 87)
 enum { WF_HIPSIM_ERRORS(WF_HIP_ENUMERATOR) WF_HIPSIM_CONSTANTS(WF_HIP_ENUMERATOR) };
-#define WF_HIP_STREAM_PER_THREAD ((wf_hip_stream)2)
 
 /* X(name, parameters, the call that does the work). All return wf_hip_error. */
 /* clang-format off */
@@ -66,6 +62,7 @@ enum { WF_HIPSIM_ERRORS(WF_HIP_ENUMERATOR) WF_HIPSIM_CONSTANTS(WF_HIP_ENUMERATOR
     X(hipSetDevice, (int device), wf_hipsim_set_device(device)) \
     X(hipDeviceGetAttribute, (int *value, unsigned which, int device), wf_hipsim_attribute(value, which, device)) \
     X(hipDeviceSynchronize, (void), wf_hipsim_wait_for_device()) \
+    X(hipDeviceReset, (void), wf_hipsim_reset()) \
     X(hipMemGetInfo, (size_t *left, size_t *total), wf_hipsim_memory_info(left, total)) \
     X(hipMalloc, (void **memory, size_t bytes), wf_hipsim_alloc(memory, bytes, false)) \
     X(hipHostMalloc, (void **memory, size_t bytes, UNUSED unsigned flags), wf_hipsim_alloc(memory, bytes, true)) \
@@ -94,7 +91,12 @@ enum { WF_HIPSIM_ERRORS(WF_HIP_ENUMERATOR) WF_HIPSIM_CONSTANTS(WF_HIP_ENUMERATOR
     X(hipEventElapsedTime, (float *ms, wf_hip_event start, wf_hip_event stop), wf_hipsim_elapsed(ms, start, stop)) \
     X(hipStreamBeginCapture, (wf_hip_stream stream, unsigned mode), wf_hipsim_begin_capture(stream, mode)) \
     X(hipStreamEndCapture, (wf_hip_stream stream, wf_hip_graph *graph), wf_hipsim_end_capture(stream, graph)) \
-    X(hipStreamIsCapturing, (wf_hip_stream stream, unsigned *state), wf_hipsim_is_capturing(stream, state)) \
+    X(hipStreamIsCapturing, (wf_hip_stream stream, unsigned *state), \
+      wf_hipsim_capture_info(stream, state, NULL, NULL)) \
+    X(hipStreamGetCaptureInfo_v2, (wf_hip_stream stream, unsigned *state, unsigned long long *id, \
+                                   wf_hip_graph *graph, const wf_hip_graph_node **nodes, size_t *node_count), \
+      nodes || node_count ? FAIL(wf_hipErrorInvalidValue, "hipsim does not model a graph's nodes") \
+                          : wf_hipsim_capture_info(stream, state, id, graph)) \
     X(hipThreadExchangeStreamCaptureMode, (unsigned *mode), wf_hipsim_exchange_mode(mode)) \
     X(hipGraphInstantiate, (wf_hip_graph_exec *exec, wf_hip_graph graph, UNUSED wf_hip_graph_node *culprit, \
                             UNUSED char *log, UNUSED size_t log_bytes), wf_hipsim_instantiate(exec, graph)) \
@@ -122,6 +124,15 @@ enum { WF_HIPSIM_ERRORS(WF_HIP_ENUMERATOR) WF_HIPSIM_CONSTANTS(WF_HIP_ENUMERATOR
     X(hipGraphExecDestroy, (wf_hip_graph_exec exec), wf_hipsim_destroy(exec, WF_HIPSIM_GRAPH_EXEC)) \
     X(hipModuleUnload, (wf_hip_module module), wf_hipsim_unload(module))
 
+/* HIP 5.2's header lacks these. */
+#define WF_HIPSIM_USER_OBJECT_CALLS(X) \
+    X(hipUserObjectCreate, (wf_hip_user_object *object, void *user, void (*destroy)(void *), unsigned count, \
+                            unsigned flags), wf_hipsim_new_user_object(object, user, destroy, count, flags)) \
+    X(hipUserObjectRelease, (wf_hip_user_object object, unsigned count), \
+      wf_hipsim_release_user_object(object, count)) \
+    X(hipGraphRetainUserObject, (wf_hip_graph graph, wf_hip_user_object object, unsigned count, unsigned flags), \
+      wf_hipsim_retain_user_object(graph, object, count, flags))
+
 /* X(result, name, parameters): these need no device, and no failure is injected into them. */
 #define WF_HIPSIM_QUERIES(X) \
     X(wf_hip_error, hipRuntimeGetVersion, (int *version)) \
@@ -130,6 +141,7 @@ enum { WF_HIPSIM_ERRORS(WF_HIP_ENUMERATOR) WF_HIPSIM_CONSTANTS(WF_HIP_ENUMERATOR
     X(wf_hip_error, hipPeekAtLastError, (void)) \
     X(const char *, hipGetErrorName, (wf_hip_error error)) \
     X(const char *, hipGetErrorString, (wf_hip_error error)) \
+    X(wf_hip_error, hipDrvPointerGetAttributes, (unsigned count, unsigned *which, void **values, void *address)) \
     X(int, hipGetStreamDeviceId, (wf_hip_stream stream))
 /* clang-format on */
 #define UNUSED __attribute__((unused))

@@ -7,7 +7,8 @@
 
 typedef struct wf_hipsim_graph {
     wf_hipsim_object object;
-    wf_text work; /* wf_hipsim_work records, back to back */
+    wf_text work;         /* wf_hipsim_work records, back to back */
+    wf_text user_objects; /* their handles, one for each reference that it holds */
     /* While it is being captured: */
     wf_hipsim_stream *origin;
     pthread_t thread;
@@ -17,7 +18,77 @@ typedef struct wf_hipsim_graph {
 
 static _Thread_local unsigned thread_mode = wf_hipStreamCaptureModeGlobal;
 
-static void finalise(void *object) { wf_text_free(&((graph *)object)->work); }
+typedef struct {
+    wf_hipsim_object object;
+    size_t references;
+    void (*destroy)(void *user);
+    void *user;
+} user_object;
+
+wf_hip_error wf_hipsim_new_user_object(wf_hip_user_object *handle, void *user, void (*destroy)(void *),
+                                       unsigned count, unsigned flags)
+{
+    REQUIRE(handle && destroy && count && flags == wf_hipUserObjectNoDestructorSync);
+    user_object *u = wf_hipsim_new(WF_HIPSIM_USER_OBJECT, sizeof *u);
+    if (!u)
+        return wf_hipsim_no_memory();
+    *u = (user_object){u->object, count, destroy, user};
+    *handle = u->object.handle;
+    return wf_hipSuccess;
+}
+
+wf_hip_error wf_hipsim_release_user_object(wf_hip_user_object handle, unsigned count)
+{
+    user_object *u = wf_hipsim_find(handle, WF_HIPSIM_USER_OBJECT);
+    if (!u)
+        return wf_hipsim_bad_handle(WF_HIPSIM_USER_OBJECT);
+    REQUIRE(count && count <= u->references);
+    u->references -= count;
+    if (u->references == 0) {
+        u->destroy(u->user);
+        wf_hipsim_delete(&u->object);
+    }
+    return wf_hipSuccess;
+}
+
+static wf_hip_error hold(graph *g, wf_hip_user_object handle, bool moved)
+{
+    user_object *u = wf_hipsim_find(handle, WF_HIPSIM_USER_OBJECT);
+    if (!u)
+        return wf_hipsim_bad_handle(WF_HIPSIM_USER_OBJECT);
+    wf_text_append(&g->user_objects, (const void *)&handle, sizeof(void *));
+    if (g->user_objects.failed)
+        return wf_hipsim_no_memory();
+    u->references += !moved;
+    return wf_hipSuccess;
+}
+
+wf_hip_error wf_hipsim_retain_user_object(wf_hip_graph graph_handle, wf_hip_user_object handle,
+                                          unsigned count, unsigned flags)
+{
+    graph *g = wf_hipsim_find(graph_handle, WF_HIPSIM_GRAPH);
+    if (!g)
+        return wf_hipsim_bad_handle(WF_HIPSIM_GRAPH);
+    REQUIRE(count && flags <= wf_hipGraphUserObjectMove);
+    while (count--)
+        HIP_TRY(hold(g, handle, flags));
+    return wf_hipSuccess;
+}
+
+/* NULL past the last. */
+static wf_hip_user_object held_by(const graph *g, size_t i)
+{
+    return i < g->user_objects.length / sizeof(void *) ? ((void **)g->user_objects.data)[i] : NULL;
+}
+
+static void finalise(void *object)
+{
+    graph *g = object;
+    for (size_t i = 0; held_by(g, i); i++)
+        wf_hipsim_release_user_object(held_by(g, i), 1);
+    wf_text_free(&g->user_objects);
+    wf_text_free(&g->work);
+}
 
 static graph *new_graph(wf_hipsim_kind kind, int device)
 {
@@ -169,7 +240,8 @@ wf_hip_error wf_hipsim_end_capture(wf_hip_stream handle, wf_hip_graph *graph_han
     return error;
 }
 
-wf_hip_error wf_hipsim_is_capturing(wf_hip_stream handle, unsigned *state)
+wf_hip_error wf_hipsim_capture_info(wf_hip_stream handle, unsigned *state, unsigned long long *id,
+                                    wf_hip_graph *graph_handle)
 {
     REQUIRE(state);
     wf_hipsim_stream *stream;
@@ -182,6 +254,10 @@ wf_hip_error wf_hipsim_is_capturing(wf_hip_stream handle, unsigned *state)
     else
         *state = stream->capture->invalidated ? wf_hipStreamCaptureStatusInvalidated
                                               : wf_hipStreamCaptureStatusActive;
+    if (*state == wf_hipStreamCaptureStatusActive && id)
+        *id = (uintptr_t)stream->capture->object.handle;
+    if (*state == wf_hipStreamCaptureStatusActive && graph_handle)
+        *graph_handle = stream->capture->object.handle;
     return wf_hipSuccess;
 }
 
@@ -205,12 +281,14 @@ wf_hip_error wf_hipsim_instantiate(wf_hip_graph_exec *exec_handle, wf_hip_graph 
         return wf_hipsim_no_memory();
     if (g->work.length)
         wf_text_append(&exec->work, g->work.data, g->work.length);
-    if (exec->work.failed) {
+    wf_hip_error error = exec->work.failed ? wf_hipsim_no_memory() : wf_hipSuccess;
+    for (size_t i = 0; held_by(g, i) && !error; i++)
+        error = hold(exec, held_by(g, i), false);
+    if (error)
         wf_hipsim_delete(&exec->object);
-        return wf_hipsim_no_memory();
-    }
-    *exec_handle = exec->object.handle;
-    return wf_hipSuccess;
+    else
+        *exec_handle = exec->object.handle;
+    return error;
 }
 
 wf_hip_error wf_hipsim_replay(wf_hip_graph_exec exec_handle, wf_hip_stream stream_handle)

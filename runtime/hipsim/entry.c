@@ -58,7 +58,10 @@ static wf_hip_error may_start(void)
 #define DEFINE_CALL(name, parameters, work) DEFINE(name, parameters, may_start(), work)
 #define DEFINE_RELEASE(name, parameters, work) DEFINE(name, parameters, work, injected())
 WF_HIPSIM_CALLS(DEFINE_CALL)
+WF_HIPSIM_USER_OBJECT_CALLS(DEFINE_CALL)
 WF_HIPSIM_RELEASES(DEFINE_RELEASE)
+DEFINE(hipDrvPointerGetAttributes, (unsigned count, unsigned *which, void **values, void *address),
+       wf_hipSuccess, wf_hipsim_pointer_attributes(count, which, values, address))
 DEFINE_CALL(hipGetDeviceProperties, (void *out, int device), wf_hipsim_properties(out, WF_HIP_R0000, device))
 DEFINE_CALL(hipGetDevicePropertiesR0600, (void *out, int device),
             wf_hipsim_properties(out, WF_HIP_R0600, device))

@@ -64,6 +64,20 @@ wf_hip_error wf_hipsim_free(void *address)
     return wf_hipSuccess;
 }
 
+/* An address that is not HIP's has the id 0. */
+wf_hip_error wf_hipsim_pointer_attributes(unsigned count, const unsigned *which, void **values,
+                                          const void *address)
+{
+    REQUIRE(count && which && values && address);
+    const wf_hipsim_memory *memory = wf_hipsim_memory_at(address);
+    for (unsigned i = 0; i < count; i++) {
+        if (which[i] != wf_HIP_POINTER_ATTRIBUTE_BUFFER_ID)
+            return FAIL(wf_hipErrorInvalidValue, "hipsim does not model pointer attribute %u", which[i]);
+        *(uint32_t *)values[i] = memory ? (uint32_t)(uintptr_t)memory->object.handle : 0;
+    }
+    return wf_hipSuccess;
+}
+
 wf_hip_error wf_hipsim_memory_info(size_t *left, size_t *total)
 {
     REQUIRE(left && total);

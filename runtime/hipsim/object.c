@@ -47,6 +47,20 @@ wf_hip_error wf_hipsim_destroy(const void *handle, wf_hipsim_kind kind)
     return wf_hipSuccess;
 }
 
+/* As in HIP, the device's streams and memory go, and its modules, events and graphs stay. */
+wf_hip_error wf_hipsim_reset(void)
+{
+    HIP_TRY(wf_hipsim_disturb(WF_HIPSIM_SYNCHRONOUS, wf_hipErrorStreamCaptureUnsupported));
+    for (wf_hipsim_kind kind = WF_HIPSIM_MEMORY; kind <= WF_HIPSIM_STREAM; kind++) {
+        for (wf_hipsim_object *object = wf_hipsim_objects[kind], *next; object; object = next) {
+            next = object->next;
+            if (object->device == wf_hipsim_current)
+                wf_hipsim_delete(object);
+        }
+    }
+    return wf_hipSuccess;
+}
+
 wf_hip_error wf_hipsim_bad_handle(wf_hipsim_kind kind)
 {
     static const struct {
@@ -60,6 +74,7 @@ wf_hip_error wf_hipsim_bad_handle(wf_hipsim_kind kind)
         [WF_HIPSIM_GRAPH_EXEC] = {"executable graph", wf_hipErrorInvalidValue},
         [WF_HIPSIM_MODULE] = {"module", wf_hipErrorInvalidHandle},
         [WF_HIPSIM_FUNCTION] = {"function's module", wf_hipErrorInvalidHandle},
+        [WF_HIPSIM_USER_OBJECT] = {"user object", wf_hipErrorInvalidValue},
     };
     return FAIL(kinds[kind].error, "the %s never existed, or has been released", kinds[kind].what);
 }

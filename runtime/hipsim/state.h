@@ -33,6 +33,7 @@ typedef enum {
     WF_HIPSIM_GRAPH_EXEC,
     WF_HIPSIM_MODULE,
     WF_HIPSIM_FUNCTION,
+    WF_HIPSIM_USER_OBJECT,
     WF_HIPSIM_KINDS
 } wf_hipsim_kind;
 
@@ -54,6 +55,7 @@ void *wf_hipsim_new(wf_hipsim_kind kind, size_t bytes);        /* zeroed; NULL i
 void *wf_hipsim_find(const void *handle, wf_hipsim_kind kind); /* NULL if there is none */
 void wf_hipsim_delete(wf_hipsim_object *object);
 wf_hip_error wf_hipsim_destroy(const void *handle, wf_hipsim_kind kind);
+wf_hip_error wf_hipsim_reset(void);
 wf_hip_error wf_hipsim_bad_handle(wf_hipsim_kind kind);
 wf_hip_error wf_hipsim_no_memory(void);
 
@@ -144,7 +146,13 @@ wf_hip_error wf_hipsim_join(wf_hipsim_stream *stream, wf_hipsim_stream *other, s
 void wf_hipsim_abandon_capture(wf_hipsim_stream *stream);
 wf_hip_error wf_hipsim_begin_capture(wf_hip_stream handle, unsigned mode);
 wf_hip_error wf_hipsim_end_capture(wf_hip_stream handle, wf_hip_graph *graph_handle);
-wf_hip_error wf_hipsim_is_capturing(wf_hip_stream handle, unsigned *state);
+wf_hip_error wf_hipsim_capture_info(wf_hip_stream handle, unsigned *state, unsigned long long *id,
+                                    wf_hip_graph *graph_handle);
+wf_hip_error wf_hipsim_new_user_object(wf_hip_user_object *handle, void *user, void (*destroy)(void *),
+                                       unsigned count, unsigned flags);
+wf_hip_error wf_hipsim_release_user_object(wf_hip_user_object handle, unsigned count);
+wf_hip_error wf_hipsim_retain_user_object(wf_hip_graph graph_handle, wf_hip_user_object handle,
+                                          unsigned count, unsigned flags);
 wf_hip_error wf_hipsim_exchange_mode(unsigned *mode);
 wf_hip_error wf_hipsim_instantiate(wf_hip_graph_exec *exec_handle, wf_hip_graph graph_handle);
 wf_hip_error wf_hipsim_replay(wf_hip_graph_exec exec_handle, wf_hip_stream stream_handle);
@@ -162,6 +170,8 @@ typedef struct {
 wf_hip_error wf_hipsim_alloc(void **address, size_t bytes, bool on_host);
 wf_hip_error wf_hipsim_free(void *address);
 wf_hip_error wf_hipsim_memory_info(size_t *left, size_t *total);
+wf_hip_error wf_hipsim_pointer_attributes(unsigned count, const unsigned *which, void **values,
+                                          const void *address);
 wf_hipsim_memory *wf_hipsim_memory_at(const void *address); /* NULL if it is not HIP's */
 wf_hip_error wf_hipsim_copy(void *to, const void *from, size_t bytes, unsigned kind, wf_hip_stream stream);
 wf_hip_error wf_hipsim_fill(void *to, int byte, size_t bytes, wf_hip_stream stream);

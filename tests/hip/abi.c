@@ -18,6 +18,11 @@ WF_HIP_CALLS(SAME_TYPE)
 WF_HIPSIM_QUERIES(SAME_TYPE)
 WF_HIPSIM_CALLS(SAME_CALL)
 WF_HIPSIM_RELEASES(SAME_CALL)
+#if HIP_VERSION_MAJOR >= 6
+WF_HIP_USER_OBJECT_CONSTANTS(SAME_VALUE)
+WF_HIP_USER_OBJECT_CALLS(SAME_TYPE)
+WF_HIPSIM_USER_OBJECT_CALLS(SAME_CALL)
+#endif
 SAME_TYPE(wf_hip_error, hipGetDeviceProperties, (hipDeviceProp_t *, int))
 
 #define SAME_OFFSET(type, field, offset) static_assert(offsetof(type, field) == (offset), #field);

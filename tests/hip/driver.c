@@ -202,7 +202,7 @@ static void capture(const char *text, float first, float second)
     tear_down(&p);
 }
 
-/* We cannot see a graph's end, so what it uses stays for the life of the process. */
+/* Captured code stays for the life of the process. */
 static void captures(void)
 {
     capture(plus_one, 6, 7);

@@ -82,7 +82,7 @@ static void workspaces_are_bounded(void)
         long allocated = hipsimLiveObjects();
         hipsimFailCall(LONG_MAX, hipErrorUnknown);
         OK(wf_prepare(steady.program, steady.device, ARGS(.stream = stream)));
-        CHECK_EQ(LONG_MAX - hipsimFailCall(0, 0), 1); /* it only asks whether the stream is capturing */
+        CHECK_EQ(LONG_MAX - hipsimFailCall(0, 0), 1); /* of the calls that can fail, only the capture query */
         CHECK_EQ(hipsimLiveObjects(), allocated);
     }
     CHECK_EQ(hipsimLiveObjects(), before + 64);

@@ -19,3 +19,10 @@ if(WF_CUDA_INCLUDE)
   wf_test(runtime_cuda_abi cuda_abi.c)
   target_include_directories(test_runtime_cuda_abi SYSTEM PRIVATE ${WF_CUDA_INCLUDE})
 endif()
+
+add_library(cuda_mock SHARED cuda_mock.c)
+target_include_directories(cuda_mock PRIVATE ${PROJECT_SOURCE_DIR})
+set_target_properties(cuda_mock PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+wf_test(runtime_cuda_workspaces cuda_workspaces.c)
+target_link_libraries(test_runtime_cuda_workspaces PRIVATE cuda_mock)

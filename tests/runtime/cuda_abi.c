@@ -1,5 +1,6 @@
 /* Our declarations of the CUDA driver's ABI, against NVIDIA's header. */
 #if __has_include(<cuda.h>)
+#define __CUDA_API_VERSION_INTERNAL // NOLINT: CUDA 13 declares the calls of CUDA 12 only then
 #include <cuda.h>
 
 #include "runtime/cuda_api.h"

@@ -39,8 +39,8 @@ static inline wf_status try_compile(const char *text, const char *target, uint32
     wf_trace *t;
     *program = NULL;
     WF_TRY(wf_trace_parse(text, strlen(text), "test", &t));
-    wf_status status =
-        wf_compile(t, &(wf_compile_options){sizeof(wf_compile_options), target, flags, NULL, 0}, program);
+    wf_compile_options options = {.size = sizeof options, .target = target, .flags = flags};
+    wf_status status = wf_compile(t, &options, program);
     wf_trace_free(t);
     return status;
 }

@@ -8,3 +8,5 @@ static unsigned succeed(void) { return 0; }
 #define HIP_STUB(result, name, parameters) CUDA_STUB(name, parameters)
 WF_CUDA_CALLS(CUDA_STUB)
 WF_HIP_CALLS(HIP_STUB)
+/* What earlier commits bind. */
+CUDA_STUB(hipStreamIsCapturing, ()) CUDA_STUB(cuStreamIsCapturing, ())
