@@ -79,8 +79,39 @@ char *formatted(const char *format, ...)
 
 /* ---- Files ---- */
 
+/* A file is known by its inode, so that no other path or link to it passes for another file. */
+typedef struct {
+    const char *path;
+    struct stat status;
+} input_file;
+
+static input_file *inputs;
+static size_t input_count;
+
+void protect_input(const char *path)
+{
+    input_file file = {.path = path};
+    int failed = strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &file.status) : stat(path, &file.status);
+    if (failed || !S_ISREG(file.status.st_mode))
+        return;
+    inputs = resize(inputs, (input_count + 1) * sizeof *inputs);
+    inputs[input_count++] = file;
+}
+
+void refuse_to_overwrite(const char *path, const char *option)
+{
+    struct stat status;
+    if (!path || stat(path, &status) != 0)
+        return;
+    for (size_t i = 0; i < input_count; i++)
+        if (inputs[i].status.st_dev == status.st_dev && inputs[i].status.st_ino == status.st_ino)
+            die(EXIT_BAD_INPUT, "writing %s would overwrite the input %s; give %s another path", path,
+                strcmp(inputs[i].path, "-") == 0 ? "on standard input" : inputs[i].path, option);
+}
+
 void *read_file(const char *path, size_t limit, size_t *length)
 {
+    protect_input(path);
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
     if (!file)
         die(EXIT_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));

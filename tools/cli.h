@@ -18,7 +18,11 @@ int finish(int status);
 void *allocate(size_t count, size_t size); /* zeroed */
 __attribute__((format(printf, 1, 2))) char *formatted(const char *format, ...);
 
-/* "-" is standard input. */
+/* Marks a file that the command takes in. `path` must last, and "-" is standard input. */
+void protect_input(const char *path);
+/* Ends the command if `path`, which `option` chose and which may be NULL, is one of those files. */
+void refuse_to_overwrite(const char *path, const char *option);
+/* Protects the file too. */
 void *read_file(const char *path, size_t limit, size_t *length);
 void write_file(const char *path, const void *bytes, size_t length);
 void make_folder(const char *path);

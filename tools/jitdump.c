@@ -144,6 +144,8 @@ int main(int argc, char **argv)
         describe_cache(r.job.json);
     } else {
         job_open(&r.job);
+        refuse_to_overwrite(r.code_path, "-o");
+        refuse_to_overwrite(r.export_path, "--export");
         wf_program *program = job_program(&r.job, r.targets.count ? r.targets.at[0] : NULL);
         write_files(&r, program);
         show(&r, program);

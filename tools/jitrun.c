@@ -21,6 +21,8 @@ static const char HELP[] =
     "                      ref (the plain CPU evaluator) or cuda[:N]\n"
     "  --in NAME=FILE.npy  an input, converted to its dtype; uint8 bytes for a block type. Others are "
     "random\n"
+    "  --in-bits NAME=FILE.npy    the same, for integers that hold the input's bits, as from view(int16)\n"
+    "  --in-values NAME=FILE.npy  the same, for integers that are numbers even if they could be bits\n"
     "  --out DIR           write NAME.npy for each output and stored input; bf16 and fp8 widen to f32\n"
     "  --check             compare with ref: bit for bit where every operation is exact, else within 2e-5\n"
     "                      (1e-12 for f64) and one step of a narrower dtype\n"
@@ -39,10 +41,13 @@ static const char HELP[] =
     "  --threads N         use N host threads, not one for each core\n"
     "\n" JOB_OPTIONS_HELP;
 
+static const char *const IN_OPTIONS[READING_COUNT] = {
+    [READ_AS_EVIDENT] = "--in", [READ_BITS] = "--in-bits", [READ_VALUES] = "--in-values"};
+
 typedef struct {
     job job;
     const char *device, *folder;
-    string_list inputs;
+    string_list inputs[READING_COUNT];
     bool check, shuffle, perturb;
     double tolerance; /* negative unless given */
     int64_t seed, offset, repeats, threads;
@@ -76,9 +81,12 @@ static bool take_tolerance(arguments *args, double *tolerance)
 
 static bool take_option(request *r, arguments *args)
 {
-    return take_value(args, "--device", &r->device) || take_list(args, "--in", &r->inputs) ||
-           take_value(args, "--out", &r->folder) || take_flag(args, "--check", &r->check) ||
-           take_tolerance(args, &r->tolerance) || take_count(args, "--seed", INT64_MAX, &r->seed) ||
+    for (reading how = 0; how < READING_COUNT; how++)
+        if (take_list(args, IN_OPTIONS[how], &r->inputs[how]))
+            return true;
+    return take_value(args, "--device", &r->device) || take_value(args, "--out", &r->folder) ||
+           take_flag(args, "--check", &r->check) || take_tolerance(args, &r->tolerance) ||
+           take_count(args, "--seed", INT64_MAX, &r->seed) ||
            take_count(args, "--offset", 4096, &r->offset) ||
            take_count(args, "--time", 1000000, &r->repeats) ||
            take_bit(args, "--autotune", &r->job.flags, WF_AUTOTUNE) ||
@@ -130,36 +138,39 @@ static bool is_written(const run *x, size_t buffer)
     return x->info->buffers[buffer]->role != WF_ROLE_INPUT;
 }
 
-/* For each buffer, its --in file or NULL. */
-static const char **input_paths(const run *x)
+typedef struct {
+    const char *path; /* NULL if the buffer has no file */
+    reading how;
+} input_source;
+
+static void add_source(const run *x, input_source *sources, const char *given, reading how)
 {
-    const char **paths = allocate(x->info->buffer_count, sizeof *paths);
-    for (size_t i = 0; i < x->request->inputs.count; i++) {
-        const char *given = x->request->inputs.at[i];
-        size_t b = 0;
-        while (b < x->info->buffer_count &&
-               (x->info->buffers[b]->role == WF_ROLE_OUTPUT || !value_for(given, x->info->buffers[b]->name)))
-            b++;
-        if (b == x->info->buffer_count)
-            die(EXIT_BAD_INPUT, "--in %s: give NAME=FILE.npy, where NAME is an input of the trace", given);
-        if (paths[b])
-            die(EXIT_BAD_INPUT, "--in %s: that input was given already", given);
-        paths[b] = value_for(given, x->info->buffers[b]->name);
-    }
-    return paths;
+    size_t b = 0;
+    while (b < x->info->buffer_count &&
+           (x->info->buffers[b]->role == WF_ROLE_OUTPUT || !value_for(given, x->info->buffers[b]->name)))
+        b++;
+    if (b == x->info->buffer_count)
+        die(EXIT_BAD_INPUT, "%s %s: give NAME=FILE.npy, where NAME is an input of the trace", IN_OPTIONS[how],
+            given);
+    if (sources[b].path)
+        die(EXIT_BAD_INPUT, "%s %s: that input was given already", IN_OPTIONS[how], given);
+    sources[b] = (input_source){value_for(given, x->info->buffers[b]->name), how};
 }
 
 static void make_tensors(run *x, const buffer_survey *surveys)
 {
-    const char **paths = input_paths(x);
+    input_source *sources = allocate(x->info->buffer_count, sizeof *sources);
+    for (reading how = 0; how < READING_COUNT; how++)
+        for (size_t i = 0; i < x->request->inputs[how].count; i++)
+            add_source(x, sources, x->request->inputs[how].at[i], how);
     for (size_t i = 0; i < x->info->buffer_count; i++) {
         x->tensors[i] = tensor_new(x->info->buffers[i], (int)x->request->offset);
-        if (paths[i])
-            tensor_read(&x->tensors[i], paths[i]);
+        if (sources[i].path)
+            tensor_read(&x->tensors[i], sources[i].path, sources[i].how);
         else if (x->info->buffers[i]->role != WF_ROLE_OUTPUT)
             tensor_randomise(&x->tensors[i], x->request->seed, &surveys[i]);
     }
-    free(paths);
+    free(sources);
 }
 
 static buffer_survey *survey(const run *x)
@@ -247,6 +258,17 @@ static void execute(run *x, bool timed)
 }
 
 /* ---- Results ---- */
+
+/* Before the run, so that a refusal costs no time and leaves nothing half written. */
+static void prepare_folder(const run *x, const char *folder)
+{
+    make_folder(folder);
+    for (size_t i = 0; i < x->info->buffer_count; i++) {
+        char *path = is_written(x, i) ? tensor_path(&x->tensors[i], folder) : NULL;
+        refuse_to_overwrite(path, "--out");
+        free(path);
+    }
+}
 
 static void print_result(const tensor *t, const verdict *v, const char *finding)
 {
@@ -340,7 +362,7 @@ int main(int argc, char **argv)
     buffer_survey *surveys = survey(&x);
     make_tensors(&x, surveys);
     if (r.folder)
-        make_folder(r.folder);
+        prepare_folder(&x, r.folder);
     if (r.check) {
         reference = open_run(&r, "ref");
         for (size_t i = 0; i < x.info->buffer_count; i++)
@@ -358,7 +380,8 @@ int main(int argc, char **argv)
         close_run(&reference);
     close_run(&x);
     free(surveys);
-    free(r.inputs.at);
+    for (reading how = 0; how < READING_COUNT; how++)
+        free(r.inputs[how].at);
     job_close(&r.job);
     return finish(passed ? 0 : EXIT_FAILED);
 }

@@ -18,6 +18,7 @@ static void load_plugin(const char *path)
     wf_status (*start)(void) = library ? (wf_status (*)(void))dlsym(library, "wavefuse_plugin") : NULL;
     if (!start)
         die(EXIT_BAD_INPUT, "--plugin: %s", dlerror());
+    protect_input(path);
     if (start() != WF_OK)
         die(EXIT_BAD_INPUT, "--plugin %s: %s", path, wf_last_error());
 }

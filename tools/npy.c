@@ -69,7 +69,8 @@ static bool is_numeric(char kind, int64_t bytes)
     case 'b': return bytes == 1;
     case 'i':
     case 'u': return bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8;
-    case 'f': return is_float_size(bytes);
+    case 'f': return bytes == 1 || is_float_size(bytes);
+    case 'V': return bytes == 1 || bytes == 2;
     case 'c': return bytes % 2 == 0 && is_float_size(bytes / 2);
     default: return false;
     }
@@ -88,8 +89,6 @@ static const char *parse_descr(scanner *s, npy_array *array)
         return MALFORMED;
     array->kind = (char)*text.at++;
     int64_t bytes = 0;
-    if (array->kind == 'V' || (array->kind == 'f' && is_text(text, "1")))
-        return "its dtype is not numeric, as far as NumPy says: save bfloat16 and fp8 with astype(float32)";
     if (!accept_number(&text, &bytes) || text.at != text.end || !is_numeric(array->kind, bytes))
         return not_numeric;
     array->item_bytes = (int)bytes;
@@ -194,7 +193,7 @@ static size_t fortran_position(const npy_array *array, size_t index)
 /* A complex item is two floats, each in the file's byte order. */
 static int part_bytes(const npy_array *array) { return array->item_bytes / (array->kind == 'c' ? 2 : 1); }
 
-void npy_item(const npy_array *array, size_t index, unsigned char item[NPY_MAX_ITEM])
+void npy_item(const npy_array *array, size_t index, unsigned char *item)
 {
     size_t position = array->fortran_order ? fortran_position(array, index) : index;
     const unsigned char *from = array->data + position * array->item_bytes;
@@ -203,10 +202,23 @@ void npy_item(const npy_array *array, size_t index, unsigned char item[NPY_MAX_I
         item[i] = from[i ^ reverse];
 }
 
-static long double float_value(const unsigned char *from, int bytes)
+/* ml_dtypes saves bfloat16 as V2, float8_e5m2 as f1, and all its other types as V1. */
+bool npy_float_dtype(const npy_array *array, wf_dtype *dtype)
 {
-    if (bytes <= 8)
-        return load_float(bytes == 2 ? WF_F16 : bytes == 4 ? WF_F32 : WF_F64, from);
+    int bytes = part_bytes(array);
+    *dtype = array->kind == 'V' ? WF_BF16
+             : bytes == 1       ? WF_F8E5M2
+             : bytes == 2       ? WF_F16
+             : bytes == 4       ? WF_F32
+                                : WF_F64;
+    return strchr("fcV", array->kind) && bytes == format_of(*dtype)->bytes;
+}
+
+static long double float_value(const npy_array *array, const unsigned char *from)
+{
+    wf_dtype dtype;
+    if (npy_float_dtype(array, &dtype))
+        return load_float(dtype, from);
     long double value = 0;
     memcpy(&value, from, sizeof value);
     return value;
@@ -217,9 +229,11 @@ bool npy_value(const npy_array *array, size_t index, long double *value)
     unsigned char item[NPY_MAX_ITEM] = {0};
     npy_item(array, index, item);
     int bytes = part_bytes(array);
-    if (array->kind == 'f' || array->kind == 'c') {
-        *value = float_value(item, bytes);
-        return array->kind == 'f' || float_value(item + bytes, bytes) == 0;
+    if (array->kind == 'V' && bytes == 1)
+        return false;
+    if (strchr("fcV", array->kind)) {
+        *value = float_value(array, item);
+        return array->kind != 'c' || float_value(array, item + bytes) == 0;
     }
     if (array->kind == 'i' && item[bytes - 1] >= 0x80)
         memset(item + bytes, 0xFF, 8 - bytes);

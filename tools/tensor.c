@@ -130,7 +130,7 @@ static void randomise_indices(tensor *t, const buffer_survey *survey, uint64_t *
     }
 }
 
-void tensor_randomise(tensor *t, uint64_t seed, const buffer_survey *survey)
+static void randomise(tensor *t, int64_t width, uint64_t seed, const buffer_survey *survey)
 {
     wf_dtype dtype = dtype_of(t);
     const element_format *format = format_of(dtype);
@@ -144,7 +144,7 @@ void tensor_randomise(tensor *t, uint64_t seed, const buffer_survey *survey)
     for (size_t i = 0; i < t->item_count; i++) {
         unsigned char *item = tensor_item(t, i);
         if (dtype == WF_PTQ1_0)
-            randomise_ptq1_0(item, t->info->type.shape[t->info->type.rank - 1], &state);
+            randomise_ptq1_0(item, width, &state);
         else if (dtype == WF_Q8_1)
             randomise_q8_1(item, &state);
         else if (is_float(dtype))
@@ -156,21 +156,20 @@ void tensor_randomise(tensor *t, uint64_t seed, const buffer_survey *survey)
     }
 }
 
-/* ---- Files ---- */
-
-static void read_blocks(tensor *t, const npy_array *array, const char *path)
+/* Items that share memory, as under a stride of 0, may be far more than it holds. It is then filled instead.
+ */
+void tensor_randomise(tensor *t, uint64_t seed, const buffer_survey *survey)
 {
-    size_t bytes = t->item_count * t->item_bytes;
-    if (array->kind != 'u' || array->item_bytes != 1 || array->count != bytes)
-        die(EXIT_BAD_INPUT, "%s holds %zu items of type %c%d, but %s is %s%s, which takes %zu bytes as uint8",
-            path, array->count, array->kind, array->item_bytes, safe_name(t->info->name),
-            wf_dtype_name(dtype_of(t)), shape_text(t->info->type.rank, t->info->type.shape), bytes);
-    for (size_t i = 0; i < bytes; i++) {
-        unsigned char item[NPY_MAX_ITEM];
-        npy_item(array, i, item);
-        tensor_item(t, i / t->item_bytes)[i % t->item_bytes] = item[0];
-    }
+    const wf_tensor_type *type = &t->info->type;
+    wf_buffer_info flat = {.name = t->info->name, .type = {type->dtype, 1, {INT64_MAX}}, .strides = {1}};
+    tensor memory = *t;
+    memory.info = &flat;
+    memory.item_count = t->info->bytes / t->item_bytes;
+    randomise(memory.item_count < t->item_count ? &memory : t, type->rank ? type->shape[type->rank - 1] : 1,
+              seed, survey);
 }
+
+/* ---- Files ---- */
 
 /* Rounds to odd, so that rounding again to a narrower float is as good as rounding once. */
 static double on_the_way_down(long double value)
@@ -195,51 +194,134 @@ static bool store_value(wf_dtype dtype, void *item, long double value)
     return true;
 }
 
-static void read_numbers(tensor *t, const npy_array *array, const char *path)
+/* A file, on its way into a tensor. */
+typedef struct {
+    const char *path;
+    npy_array array;
+    bool holds_bits; /* of the tensor's items, so nothing is converted */
+} source;
+
+static void check_block_file(const tensor *t, const source *s)
 {
-    const wf_tensor_type *type = &t->info->type;
-    if (array->rank != type->rank || memcmp(array->shape, type->shape, type->rank * sizeof *type->shape) != 0)
-        die(EXIT_BAD_INPUT, "%s has shape %s, but %s has shape %s; --set changes a dim", path,
-            shape_text(array->rank, array->shape), safe_name(t->info->name),
-            shape_text(type->rank, type->shape));
-    bool same_float = array->kind == 'f' && array->item_bytes == t->item_bytes && is_float(type->dtype) &&
-                      type->dtype != WF_BF16;
-    for (size_t i = 0; i < t->item_count; i++) {
-        unsigned char item[NPY_MAX_ITEM];
-        long double value = 0;
-        if (same_float) { /* a NaN keeps its bits */
-            npy_item(array, i, item);
-            memcpy(tensor_item(t, i), item, t->item_bytes);
-        } else if (!npy_value(array, i, &value)) {
-            die(EXIT_BAD_INPUT, "%s: item %zu has an imaginary part, and no dtype is complex", path, i);
-        } else if (!store_value(type->dtype, tensor_item(t, i), value)) {
-            die(EXIT_BAD_INPUT, "%s: item %zu is %.20Lg, which does not fit %s", path, i, value,
-                wf_dtype_name(type->dtype));
-        }
-    }
+    size_t bytes = t->item_count * t->item_bytes;
+    if (s->array.kind != 'u' || s->array.item_bytes != 1 || s->array.count != bytes)
+        die(EXIT_BAD_INPUT, "%s holds %zu items of type %c%d, but %s is %s%s, which takes %zu bytes as uint8",
+            s->path, s->array.count, s->array.kind, s->array.item_bytes, safe_name(t->info->name),
+            wf_dtype_name(dtype_of(t)), shape_text(t->info->type.rank, t->info->type.shape), bytes);
 }
 
-void tensor_read(tensor *t, const char *path)
+static void check_shape(const tensor *t, const source *s)
+{
+    const wf_tensor_type *type = &t->info->type;
+    if (s->array.rank != type->rank ||
+        memcmp(s->array.shape, type->shape, type->rank * sizeof *type->shape) != 0)
+        die(EXIT_BAD_INPUT, "%s has shape %s, but %s has shape %s; --set changes a dim", s->path,
+            shape_text(s->array.rank, s->array.shape), safe_name(t->info->name),
+            shape_text(type->rank, type->shape));
+}
+
+/* NumPy has no such dtype, so its values often travel as integers of the same width. */
+static bool is_foreign_float(wf_dtype dtype)
+{
+    return dtype != WF_F32 && strcmp(format_of(dtype)->npy, "<f4") == 0;
+}
+
+static bool holds_bits(const tensor *t, const source *s, reading how)
+{
+    const npy_array *array = &s->array;
+    const char *name = t->info->name, *dtype = wf_dtype_name(dtype_of(t));
+    bool same_width = array->item_bytes == t->item_bytes, is_integer = strchr("iu", array->kind);
+    if (how == READ_BITS && !(same_width && (is_integer || array->kind == 'V')))
+        die(EXIT_BAD_INPUT, "%s holds items of type %c%d, but the bits of %s are integers of %d bytes",
+            s->path, array->kind, array->item_bytes, dtype, t->item_bytes);
+    if (how == READ_AS_EVIDENT && is_integer && same_width && is_foreign_float(dtype_of(t)))
+        die(EXIT_BAD_INPUT,
+            "%s holds %sint%d, which could be the raw bits of %s or integer values to convert; choose with "
+            "--in-bits %s=%s or --in-values %s=%s",
+            s->path, array->kind == 'u' ? "u" : "", 8 * array->item_bytes, dtype, name, s->path, name,
+            s->path);
+    wf_dtype stored;
+    if (how != READ_BITS && array->kind == 'V' && array->item_bytes == 1) {
+        if (!same_width || !is_float(dtype_of(t)))
+            die(EXIT_BAD_INPUT,
+                "%s holds bytes of a dtype that it does not name, as from ml_dtypes, and %s is %s, not fp8; "
+                "save it with astype(float32)",
+                s->path, name, dtype);
+        return true;
+    }
+    return how == READ_BITS ||
+           (array->kind != 'c' && npy_float_dtype(array, &stored) && stored == dtype_of(t));
+}
+
+static void read_item(const tensor *t, const source *s, size_t index, unsigned char *item)
+{
+    long double value = 0;
+    if (is_block(dtype_of(t)))
+        for (int i = 0; i < t->item_bytes; i++)
+            npy_item(&s->array, index * t->item_bytes + i, item + i);
+    else if (s->holds_bits)
+        npy_item(&s->array, index, item);
+    else if (!npy_value(&s->array, index, &value))
+        die(EXIT_BAD_INPUT, "%s: item %zu has an imaginary part, and no dtype is complex", s->path, index);
+    else if (!store_value(dtype_of(t), item, value))
+        die(EXIT_BAD_INPUT, "%s: item %zu is %.20Lg, which does not fit %s", s->path, index, value,
+            wf_dtype_name(dtype_of(t)));
+}
+
+/* Items that share memory must agree, or the later would replace the earlier. */
+static void check_nothing_was_replaced(const tensor *t, const source *s)
+{
+    unsigned char *item = allocate(1, t->item_bytes);
+    for (size_t i = 0; i < t->item_count; i++) {
+        read_item(t, s, i, item);
+        if (memcmp(item, tensor_item(t, i), t->item_bytes) != 0)
+            die(EXIT_BAD_INPUT,
+                "%s: item %zu differs from another that the strides of %s put in the same place; make them "
+                "equal, or change the strides",
+                s->path, i, safe_name(t->info->name));
+    }
+    free(item);
+}
+
+static bool is_row_major(const wf_buffer_info *info)
+{
+    int64_t stride = 1;
+    for (int axis = info->type.rank; axis-- > 0; stride *= info->type.shape[axis])
+        if (info->strides[axis] != stride)
+            return false;
+    return true;
+}
+
+void tensor_read(tensor *t, const char *path, reading how)
 {
     /* Enough for the widest items and any sane header; it stops an endless file. */
     size_t limit = t->item_count * t->item_bytes * NPY_MAX_ITEM + ((size_t)1 << 31), length = 0;
     void *file = read_file(path, limit, &length);
-    npy_array array;
-    const char *error = npy_parse(file, length, &array);
+    source s = {.path = path};
+    const char *error = npy_parse(file, length, &s.array);
     if (error)
         die(EXIT_BAD_INPUT, "cannot read %s: %s", path, error);
-    if (is_block(dtype_of(t)))
-        read_blocks(t, &array, path);
-    else
-        read_numbers(t, &array, path);
+    (is_block(dtype_of(t)) ? check_block_file : check_shape)(t, &s);
+    s.holds_bits = is_block(dtype_of(t)) || holds_bits(t, &s, how);
+    for (size_t i = 0; i < t->item_count; i++)
+        read_item(t, &s, i, tensor_item(t, i));
+    if (t->item_count && !is_row_major(t->info))
+        check_nothing_was_replaced(t, &s);
     free(file);
+}
+
+char *tensor_path(const tensor *t, const char *folder)
+{
+    char *name = safe_name(t->info->name), *path = formatted("%s/%s.npy", folder, name);
+    free(name);
+    return path;
 }
 
 void tensor_write(const tensor *t, const char *folder)
 {
     wf_tensor_type type = t->info->type;
     const element_format *format = format_of(type.dtype);
-    bool widened = type.dtype != WF_F32 && strcmp(format->npy, "<f4") == 0;
+    bool widened = is_foreign_float(type.dtype);
     size_t item_bytes = widened ? sizeof(float) : (size_t)t->item_bytes;
     if (is_block(type.dtype))
         type.shape[type.rank - 1] = type.shape[type.rank - 1] / format->elements * format->bytes;
@@ -252,9 +334,8 @@ void tensor_write(const tensor *t, const char *folder)
         else
             memcpy(to, tensor_item(t, i), item_bytes);
     }
-    char *name = safe_name(t->info->name), *path = formatted("%s/%s.npy", folder, name);
+    char *path = tensor_path(t, folder);
     write_file(path, file, to - file);
     free(path);
-    free(name);
     free(file);
 }

@@ -32,7 +32,13 @@ size_t tensor_stray_bytes(const tensor *t);
 
 /* Floats are about standard normal. The values depend on the seed and the buffer's name. */
 void tensor_randomise(tensor *t, uint64_t seed, const buffer_survey *survey);
-void tensor_read(tensor *t, const char *path);
+
+/* What the integers of a file stand for. The first refuses those that may well be bits. */
+typedef enum { READ_AS_EVIDENT, READ_BITS, READ_VALUES, READING_COUNT } reading;
+
+void tensor_read(tensor *t, const char *path, reading how);
+/* Of the file that tensor_write makes, for free(). */
+char *tensor_path(const tensor *t, const char *folder);
 void tensor_write(const tensor *t, const char *folder);
 
 #endif

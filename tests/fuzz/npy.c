@@ -14,15 +14,16 @@ bool fuzz_one(const uint8_t *bytes, size_t length)
         unsigned char item[NPY_MAX_ITEM];
         long double value;
         npy_item(&array, i, item);
-        FUZZ_ASSERT(npy_value(&array, i, &value) || array.kind == 'c');
+        FUZZ_ASSERT(npy_value(&array, i, &value) || array.kind == 'c' || array.kind == 'V');
     }
     return true;
 }
 
 void fuzz_samples(fuzz_sink *add)
 {
-    static const char *const dtypes[] = {"|b1", "|u1", ">i2", "<f2", "<f4", ">f8", "<i8", "<c8"};
-    for (int i = 0; i < 16; i++) {
+    static const char *const dtypes[] = {"|b1", "|u1", ">i2", "<f2", "<V2",
+                                         "<f1", "<f4", ">f8", "<i8", "<c8"};
+    for (int i = 0; i < 2 * (int)(sizeof dtypes / sizeof *dtypes); i++) {
         char file[NPY_MAX_HEADER + 96] = {0};
         const char *dtype = dtypes[i / 2];
         int rank = i % 2 ? 3 : i % 4 / 2;

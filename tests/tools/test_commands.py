@@ -181,6 +181,57 @@ def test_random_indices_are_useful():
     assert len(writes) == len(set(writes)) == 30
 
 
+@pytest.mark.parametrize(
+    "declaration", ["f32[1000000000000] strides [0]", "i32[1000000, 1000000] strides [1, 1]"]
+)
+def test_a_vast_input_in_little_memory_is_filled_at_once(declaration):
+    trace = f"x = input {declaration}\noutput y = slice(x, axis=0, stop=1)"
+    y = Device("ref").compute(trace, "--check")["y"]
+    assert y.any() and np.abs(y).max() <= 100
+
+
+def other_names(file):
+    """Ways to the same file: as it is, by a detour, and by both kinds of link."""
+    folders = [file.parent / name for name in ("soft", "hard", "detour")]
+    for folder in folders:
+        folder.mkdir()
+    (folders[0] / file.name).symlink_to(file)
+    (folders[1] / file.name).hardlink_to(file)
+    return [file, folders[0] / file.name, folders[1] / file.name, folders[2] / ".." / file.name]
+
+
+def test_jitdump_never_overwrites_an_input(tmp_path):
+    trace, plugin = tmp_path / "scale.trace", tmp_path / "plugin.so"
+    trace.write_text(SCALE)
+    for path in other_names(trace):
+        assert "would overwrite the input" in refusal("jitdump", trace, "-o", path)
+        assert "--export another" in refusal("jitdump", trace, "-o", tmp_path / "code", "--export", path)
+    with trace.open() as redirected:
+        done = subprocess.run(
+            [BUILD / "bin/jitdump", "-", "-o", trace], stdin=redirected, capture_output=True
+        )
+    assert done.returncode == 2 and trace.read_text() == SCALE and not (tmp_path / "code").exists()
+    plugin.write_bytes((BUILD / "lib/libexample_plugin.so").read_bytes())
+    assert "would overwrite the input" in refusal("jitdump", trace, "--plugin", plugin, "-o", plugin)
+
+
+@pytest.mark.parametrize("name", ["x", "y"])
+def test_jitrun_never_overwrites_an_input(tmp_path, name):
+    trace, file = "x = input f32[2]\noutput y = abs(x)\nstore x = neg(x)", tmp_path / f"{name}.npy"
+    np.save(file, [-1, 2])
+    for folder in [*(path.parent for path in other_names(file)), tmp_path / "new/.."]:
+        message = refusal("jitrun", "-", "--device=ref", f"--in=x={file}", "--out", folder, stdin=trace)
+        assert f"would overwrite the input {file}; give --out another path" in message
+    assert np.load(file).tolist() == [-1, 2] and list(tmp_path.glob("*.npy")) == [file]
+
+
+def test_results_may_lie_beside_inputs_and_replace_old_results(tmp_path):
+    for x in [1, 2], [3, 4]:
+        np.save(tmp_path / "x.npy", x)
+        Device("ref").run(SCALE, f"--in=x={tmp_path}/x.npy", "--out", tmp_path)
+    assert np.load(tmp_path / "y.npy").tolist() == [6, 8]
+
+
 def test_random_blocks_have_sane_scales():
     trace = "w = input ptq1_0[64, 1024]\nq = input q8_1[3, 1024]\ny = ptq1_0_matmul(w, q)\noutput y"
     assert 0.3 < Device("ref").compute(trace)["y"].std() < 3

@@ -2,6 +2,7 @@
 
 import io
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -23,10 +24,10 @@ def saved(array, version=None):
     return file.getvalue()
 
 
-def run_on(folder, trace, data):
+def run_on(folder, trace, data, option="--in"):
     (folder / "x.npy").write_bytes(data)
     return command(
-        "jitrun", "-", "--device=ref", f"--in=x={folder}/x.npy", f"--out={folder}/a/b", stdin=trace
+        "jitrun", "-", "--device=ref", f"{option}=x={folder}/x.npy", f"--out={folder}/a/b", stdin=trace
     )
 
 
@@ -90,6 +91,49 @@ def test_a_wide_integer_rounds_once(dtype, bits):
     assert read.tolist() == [2**62, 2**62, 2**62 + 2 ** (63 - bits)]
 
 
+FOREIGN = {"bf16": ml_dtypes.bfloat16} | {f: getattr(ml_dtypes, f"float8_{f[2:]}") for f in FLOATS[4:]}
+
+
+def every_code(dtype):
+    size = np.dtype(FOREIGN[dtype]).itemsize
+    return np.arange(1 << 8 * size).astype(f"u{size}").view(FOREIGN[dtype])
+
+
+@pytest.mark.parametrize("dtype", FOREIGN)
+def test_files_from_ml_dtypes(dtype):
+    x = every_code(dtype)
+    for declared in [dtype, *(["f32", "f64"] if dtype in ("bf16", "f8e5m2") else [])]:
+        assert_array_equal(REF.compute(copier(declared, x.shape), x=x)["y"], x.astype(np.float32))
+
+
+@pytest.mark.parametrize("kind", "iu")
+@pytest.mark.parametrize("dtype", FOREIGN)
+def test_integers_that_may_be_bits(tmp_path, dtype, kind):
+    floats = every_code(dtype)
+    x = floats.view(f"{kind}{floats.itemsize}")
+    trace = copier(dtype, x.shape)
+    done = run_on(tmp_path, trace, saved(x))
+    assert done.returncode == 2 and not (tmp_path / "a").exists()
+    assert f"--in-bits x={tmp_path}/x.npy or --in-values x={tmp_path}/x.npy" in done.stderr
+    as_values = REF.compute(trace, x=x.astype(np.float32))["y"]
+    for option, want in ("--in-bits", floats.astype(np.float32)), ("--in-values", as_values):
+        assert run_on(tmp_path, trace, saved(x), option).returncode == 0
+        assert_array_equal(np.load(tmp_path / "a/b/y.npy"), want)
+
+
+@pytest.mark.parametrize("code", ["i4", "u1", "f2"])
+def test_bits_are_integers_of_the_same_width(tmp_path, code):
+    done = run_on(tmp_path, copier("bf16", [2]), saved(np.zeros(2, code)), "--in-bits")
+    assert done.returncode == 2 and "the bits of bf16 are integers of 2 bytes" in done.stderr
+
+
+def test_items_that_share_memory_must_agree(tmp_path):
+    trace = "x = input f32[2, 3] strides [0, 1]\noutput y = neg(x)"
+    assert REF.compute(trace, x=np.array([[1, 2, 3]] * 2))["y"].tolist() == [[-1, -2, -3]] * 2
+    done = run_on(tmp_path, trace, saved(np.array([[1, 2, 3], [1, 5, 3]])))
+    assert done.returncode == 2 and "item 1 differs from another" in done.stderr
+
+
 def test_block_types_are_bytes_in_any_shape():
     x = np.random.default_rng(0).standard_normal((2, 64))
     blocks = REF.compute("x = input f32[2, 64]\nq = quantize_q8_1(x)\noutput q", x=x)["q"]
@@ -112,7 +156,8 @@ BAD_FILES = {
     "not numeric": saved(np.full((2, 3), "text")),
     "save bools": saved(np.zeros((2, 3), [("a", "f4")])),
     "integers or floats": saved(np.full((2, 3), None)),
-    "save bfloat16 and fp8 with astype": saved(np.zeros((2, 3), "V2")),
+    "x is i8, not fp8; save it with astype": saved(np.zeros((2, 3), "V1")),
+    "dtype is not numeric": saved(np.zeros((2, 3), "V4")),
     "imaginary": saved(np.full((2, 3), 1j)),
     "is 128, which does not fit i8": saved(np.full((2, 3), 128)),
     "is nan, which does not fit i8": saved(np.full((2, 3), np.nan)),
