@@ -1,4 +1,4 @@
-/* emitter.h: what the kernel skeletons (map.c, reduction.c, intrinsic.c) share.
+/* emitter.h: what the skeletons of kernels/ share. core/ implements it.
  *
  * A skeleton decides which elements a thread takes and describes them as pieces. The plan's steps are then
  * evaluated piece by piece. Positions stay symbolic until the last moment, so that neighbouring addresses are
@@ -15,8 +15,8 @@
 typedef struct {
     wf_arg_kind kind; /* WF_ARG_BUFFER stands for any slot */
     wf_type type;
-    int64_t value; /* a size, or a slot */
-    int sibling;   /* whose slot */
+    int64_t value;   /* a size, or a slot */
+    int plan_number; /* whose slot */
 } wf_parameter;
 
 typedef WF_ARRAY(wf_parameter) wf_parameters;
@@ -28,16 +28,16 @@ typedef struct wf_piece {
     uint32_t binds;
     int count;
     wf_index at[WF_PLAN_VARS][WF_MAX_CHUNK];
-    wf_ir active;          /* NULL if the elements always exist */
-    wf_index common_chunk; /* if not NULL, which chunk of the common operands in LDS is this piece's */
-    void **values;         /* per step: a wf_chunk */
-    void **loads;          /* per step: a wf_pending */
+    wf_ir active;       /* NULL if the elements always exist */
+    wf_index lds_chunk; /* if not NULL, which chunk of the row-invariant operands in LDS is this piece's */
+    void **values;      /* per step: a wf_chunk */
+    void **loads;       /* per step: a wf_pending */
 } wf_piece;
 
 typedef struct {
     wf_builder *b;
     const wf_schedule *schedule;
-    const wf_stage *launch;
+    const wf_planned_launch *launch;
     wf_arena *arena; /* for this kernel alone */
     wf_indices *ix;
     wf_sizes *sizes;
@@ -47,8 +47,9 @@ typedef struct {
     wf_ir *slots; /* their pointers and scalars */
     wf_type index_type;
     wf_piece *root;
-    wf_ir *common;    /* per step: the LDS that holds a common operand */
-    bool will_reread; /* a later pass loads the same again, so it should stay in the cache */
+    wf_ir *row_invariants; /* per step: the LDS that holds it */
+    wf_ir call_lds;        /* for hand-written kernels: as much as any of the stage asks for */
+    bool will_reread;      /* a later pass loads the same again, so it should stay in the cache */
 
     wf_parameters *params;
     uint32_t declared; /* a parameter beyond these has the kernel built again */
@@ -94,6 +95,8 @@ wf_ir wf_end_loop(wf_emitter *e, const wf_loop *loop, wf_ir step);
 
 /* ---- position.c ---- */
 
+typedef WF_ARRAY(wf_piece *) wf_pieces;
+
 wf_ir wf_size_ir(wf_emitter *e, wf_size size, wf_type type);
 /* A run-time integer as an index. It need be below `extent` only where the index is used. */
 wf_index wf_variable(wf_emitter *e, wf_ir value, wf_size extent);
@@ -105,6 +108,10 @@ wf_ir wf_below(wf_emitter *e, wf_index x, wf_size bound);
 wf_piece *wf_new_piece(wf_emitter *e, wf_piece *outer, int count, wf_ir active);
 /* Puts the elements at first, first + step, ... */
 void wf_bind(wf_emitter *e, wf_piece *piece, int variable, wf_index first, int step);
+/* The same value, with the promise that it is below `extent` wherever it is used. */
+wf_index wf_confined(wf_emitter *e, wf_index x, wf_size extent);
+/* Where a chunk starts, with the promise that all of it is inside `length`. */
+wf_index wf_chunk_start(wf_emitter *e, wf_index chunk, int vector, wf_size length);
 /* The piece in which a step is evaluated. */
 wf_piece *wf_owner(const wf_emitter *e, wf_piece *piece, uint32_t step);
 /* A plan's index at one element of a piece. */
@@ -116,12 +123,17 @@ wf_index wf_index_at(wf_emitter *e, wf_piece *piece, wf_index x, int element);
 const wf_chunk *wf_value_of(wf_emitter *e, wf_piece *piece, uint32_t number);
 static inline wf_ir wf_value_at(const wf_chunk *chunk, int i) { return chunk->at[chunk->count == 1 ? 0 : i]; }
 static inline wf_chunk wf_single(wf_ir value) { return (wf_chunk){1, {value}}; }
-wf_chunk wf_spread(const wf_chunk *chunk, int count);
+static inline wf_chunk wf_spread(const wf_chunk *chunk, int count)
+{
+    wf_chunk spread = {.count = count};
+    for (int i = 0; i < count; i++)
+        spread.at[i] = wf_value_at(chunk, i);
+    return spread;
+}
 bool wf_is_constant_bool(wf_emitter *e, wf_ir x, bool value);
 
-/* A set of steps, as one flag each. wf_need adds a step and what it is computed from, back to reductions. */
+/* A set of steps, as one flag each. wf_need adds to it. */
 bool *wf_no_steps(wf_emitter *e);
-void wf_need(wf_emitter *e, bool *needed, uint32_t number);
 /* The stores whose values are known after `first` to `last` passes, and what they need. */
 bool *wf_needed_by_some_stores(wf_emitter *e, bool per_row, int first, int last);
 bool *wf_needed_by_stores(wf_emitter *e, bool per_row);
@@ -143,16 +155,31 @@ void wf_batch_store(wf_batch *batch, wf_piece *piece, const wf_step *store, wf_s
 void wf_flush(wf_batch *batch);
 wf_chunk wf_loaded(wf_emitter *e, wf_pending *pending);
 
-/* ---- common.c: for a geometry with `common` set ---- */
+/* ---- pipeline.c: loads that a loop issues one round before it uses them ---- */
 
-/* Loads the common operands into LDS. Every thread of the workgroup must get here. */
-void wf_fill_common(wf_emitter *e, wf_index thread);
-wf_chunk wf_read_common(wf_emitter *e, const wf_piece *piece, uint32_t number);
+typedef struct {
+    uint32_t first, count; /* in e->fetched */
+    wf_chunk *raw;         /* one for each load, for the loop to carry */
+} wf_pipeline;
+
+/* Before the loop: takes the loads that were issued since e->fetched.count was `first`, and gives room for
+ * `before` more carried chunks in front of theirs. */
+wf_chunk *wf_start_pipeline(wf_emitter *e, wf_pipeline *pipeline, uint32_t first, uint32_t before);
+/* In the loop, once the same loads have been issued for the next round, from `next` on: the first loads now
+ * stand for this round's. */
+void wf_advance_pipeline(wf_emitter *e, wf_pipeline *pipeline, uint32_t next);
+/* Lets `to` use the loads that were issued for `from`. */
+void wf_share_loads(const wf_emitter *e, wf_pieces to, wf_pieces from);
+
+/* ---- row_invariant.c: for rows with `row_invariant_bytes` ---- */
+
+/* Loads the operands into LDS. Every thread of the workgroup must get here. */
+void wf_fill_row_invariants(wf_emitter *e, wf_index thread);
+wf_chunk wf_read_row_invariant(wf_emitter *e, const wf_piece *piece, uint32_t number);
 
 /* ---- The skeletons. `group` numbers the workgroup. ---- */
 
-void wf_emit_map(wf_emitter *e, wf_ir group);
-void wf_emit_reduction(wf_emitter *e, wf_ir group);
-void wf_emit_intrinsic(wf_emitter *e, wf_ir group, wf_ir shared);
+#define WF_SKELETON(id, name, ...) void wf_emit_##name(wf_emitter *e, wf_ir group);
+WF_GEOMETRIES(WF_SKELETON)
 
 #endif

@@ -68,7 +68,7 @@ typedef enum {
     WF_COMBINE_SUM,
     WF_COMBINE_MAX, /* propagates NaN */
     WF_COMBINE_MIN,
-    WF_COMBINE_PEAK /* a float maximum that may drop or keep a NaN */
+    WF_COMBINE_SOFTMAX_MAX /* a float maximum that may drop or keep a NaN */
 } wf_combine;
 
 /* Combines `x` over each aligned run of `width` lanes, a power of two up to the wave size, and gives all of

@@ -1,42 +1,5 @@
 #include "emit/kernel.h"
 
-#include <string.h>
-
-static void absorb(wf_digest *digest, const void *bytes, size_t length)
-{
-    wf_digest pair[] = {*digest, wf_digest_of(bytes, length)};
-    *digest = wf_digest_of(pair, sizeof pair);
-}
-
-static wf_digest plan_digest(const wf_plan *plan)
-{
-    int64_t facts[] = {plan->kind,           plan->kept,
-                       plan->reduced,        plan->wide,
-                       plan->partials,       (intptr_t)plan->intrinsic,
-                       plan->call.lds_bytes, plan->call.waves_per_simd};
-    wf_digest digest = wf_digest_of(facts, sizeof facts);
-    absorb(&digest, &plan->geometry, sizeof plan->geometry);
-    absorb(&digest, plan->steps.at, plan->steps.count * sizeof(wf_step));
-    for (uint32_t slot = 0; slot < plan->slots.count; slot++)
-        absorb(&digest, &plan->slots.at[slot].kind, sizeof(wf_slot_kind));
-    if (plan->intrinsic) {
-        absorb(&digest, plan->call.entry, strlen(plan->call.entry));
-        absorb(&digest, plan->call.params, sizeof plan->call.params);
-        absorb(&digest, plan->operands, sizeof plan->operands);
-    }
-    return digest;
-}
-
-wf_digest wf_kernel_digest(const wf_stage *launch)
-{
-    wf_digest digest = {(uint64_t)launch->pass, launch->long_grid};
-    for (int i = 0; i < launch->plan_count; i++) {
-        wf_digest plan = plan_digest(launch->plans[i]);
-        absorb(&digest, &plan, sizeof plan);
-    }
-    return digest;
-}
-
 static wf_type slot_type(const wf_schedule *schedule, wf_slot slot)
 {
     if (slot.kind != WF_SLOT_SCALAR)
@@ -46,28 +9,17 @@ static wf_type slot_type(const wf_schedule *schedule, wf_slot slot)
 }
 
 /* The kernel's first parameters are the slots of each plan in turn. */
-static void enter_plan(wf_emitter *e, int sibling)
+static void enter_plan(wf_emitter *e, int plan_number)
 {
     uint32_t first = 0;
-    for (int i = 0; i < sibling; i++)
-        first += e->launch->plans[i]->slots.count;
-    e->plan = e->launch->plans[sibling];
-    e->index_type = e->plan->wide ? WF_I64 : WF_I32;
+    for (int i = 0; i < plan_number; i++)
+        first += e->launch->stage->plans[i]->slots.count;
+    e->plan = e->launch->stage->plans[plan_number];
+    e->index_type = e->plan->index64 ? WF_I64 : WF_I32;
     e->root = wf_new_piece(e, NULL, 1, NULL);
     e->slots = WF_NEW(e->arena, wf_ir, e->plan->slots.count);
     for (uint32_t slot = 0; slot < e->plan->slots.count; slot++)
         e->slots[slot] = wf_ir_param(e->b, first + slot);
-}
-
-static bool all_alike(const wf_stage *launch)
-{
-    wf_digest first = plan_digest(launch->plans[0]);
-    for (int i = 1; i < launch->plan_count; i++) {
-        wf_digest other = plan_digest(launch->plans[i]);
-        if (other.low != first.low || other.high != first.high)
-            return false;
-    }
-    return true;
 }
 
 /* Plans that differ only in their slots, as gate and up do, are emitted once, and each workgroup picks its
@@ -76,7 +28,7 @@ static wf_ir enter_own_plan(wf_emitter *e, wf_ir group, wf_type group_type)
 {
     enter_plan(e, 0);
     uint32_t slots = e->plan->slots.count;
-    for (uint32_t i = 1; i < (uint32_t)e->launch->plan_count; i++) {
+    for (uint32_t i = 1; i < (uint32_t)e->launch->stage->plan_count; i++) {
         wf_ir groups = wf_size_ir(e, e->plan->geometry.groups, group_type);
         wf_ir found = wf_ir_below(e->b, group, groups);
         group = wf_ir_select(e->b, found, group, wf_ir_sub(e->b, group, groups));
@@ -86,27 +38,25 @@ static wf_ir enter_own_plan(wf_emitter *e, wf_ir group, wf_type group_type)
     return group;
 }
 
-static void emit_plan(wf_emitter *e, wf_ir group, wf_ir shared)
+static void emit_plan(wf_emitter *e, wf_ir group)
 {
-    if (e->plan->kind == WF_INTRINSIC_PLAN)
-        wf_emit_intrinsic(e, group, shared);
-    else if (e->plan->kind == WF_ELEMENTWISE_PLAN)
-        wf_emit_map(e, group);
-    else
-        wf_emit_reduction(e, group);
+#define SKELETON(id, name, ...) wf_emit_##name,
+    static void (*const skeletons[])(wf_emitter *, wf_ir) = {WF_GEOMETRIES(SKELETON)};
+    skeletons[e->plan->geometry.kind](e, group);
 }
 
 /* The plans of a launch lie one after another in the grid, and share their LDS. */
 static void emit_plans(wf_emitter *e, wf_ir group, wf_type group_type)
 {
-    const wf_stage *launch = e->launch;
-    int lds_bytes = 0, last = launch->plan_count - 1;
+    const wf_planned_launch *launch = e->launch;
+    int lds_bytes = 0, last = launch->stage->plan_count - 1;
     for (int i = 0; i <= last; i++)
-        if (launch->plans[i]->call.lds_bytes > lds_bytes)
-            lds_bytes = launch->plans[i]->call.lds_bytes;
-    wf_ir shared = lds_bytes ? wf_ir_shared(e->b, lds_bytes) : NULL;
-    if (all_alike(launch)) {
-        emit_plan(e, enter_own_plan(e, group, group_type), shared);
+        if (launch->stage->plans[i]->intrinsic &&
+            launch->stage->plans[i]->geometry.call.lds_bytes > lds_bytes)
+            lds_bytes = launch->stage->plans[i]->geometry.call.lds_bytes;
+    e->call_lds = lds_bytes ? wf_ir_shared(e->b, lds_bytes) : NULL;
+    if (launch->alike) {
+        emit_plan(e, enter_own_plan(e, group, group_type));
         return;
     }
     wf_block done = wf_ir_new_block(e->b);
@@ -114,14 +64,14 @@ static void emit_plans(wf_emitter *e, wf_ir group, wf_type group_type)
         enter_plan(e, i);
         wf_ir groups = wf_size_ir(e, e->plan->geometry.groups, group_type);
         wf_region own = wf_begin_if(e, wf_ir_below(e->b, group, groups));
-        emit_plan(e, group, shared);
+        emit_plan(e, group);
         wf_ir_jump(e->b, done);
         wf_ir_enter(e->b, own.end);
         wf_forget(e, own.trail);
         group = wf_ir_sub(e->b, group, groups);
     }
     enter_plan(e, last);
-    emit_plan(e, group, shared);
+    emit_plan(e, group);
     wf_ir_jump(e->b, done);
     wf_ir_enter(e->b, done);
 }
@@ -129,32 +79,33 @@ static void emit_plans(wf_emitter *e, wf_ir group, wf_type group_type)
 static void emit_body(wf_emitter *e)
 {
     wf_ir group = wf_ir_group(e->b, 0), exists = NULL;
-    if (e->launch->long_grid) {
+    if (e->launch->grid2d) {
         wf_ir y = wf_ir_resize(e->b, wf_ir_group(e->b, 1), WF_I64);
         y = wf_ir_mul(e->b, y, wf_ir_int(e->b, WF_I64, WF_GRID_WIDTH));
         group = wf_ir_add(e->b, y, wf_ir_resize(e->b, group, WF_I64));
         exists = wf_ir_below(e->b, group, wf_size_ir(e, e->launch->groups, WF_I64));
     }
     wf_region region = wf_begin_if(e, exists);
-    emit_plans(e, group, e->launch->long_grid ? WF_I64 : WF_I32);
+    emit_plans(e, group, e->launch->grid2d ? WF_I64 : WF_I32);
     wf_end_if(e, region);
 }
 
-wf_status wf_emit_kernel(wf_unit *unit, wf_schedule *schedule, const wf_stage *launch, const char *name,
-                         wf_arena *scratch, wf_parameters *params)
+wf_status wf_emit_kernel(wf_unit *unit, wf_schedule *schedule, const wf_planned_launch *launch,
+                         const char *name, wf_arena *scratch, wf_parameters *params)
 {
-    for (int i = 0; i < launch->plan_count; i++)
-        for (uint32_t slot = 0; slot < launch->plans[i]->slots.count; slot++)
-            *WF_PUSH(schedule->arena, *params) =
-                (wf_parameter){WF_ARG_BUFFER, slot_type(schedule, launch->plans[i]->slots.at[slot]), slot, i};
+    for (int i = 0; i < launch->stage->plan_count; i++)
+        for (uint32_t slot = 0; slot < launch->stage->plans[i]->slots.count; slot++)
+            *WF_PUSH(schedule->arena, *params) = (wf_parameter){
+                WF_ARG_BUFFER, slot_type(schedule, launch->stage->plans[i]->slots.at[slot]), slot, i};
 
     for (;;) {
         wf_arena_free(scratch);
         wf_type *types = WF_NEW(scratch, wf_type, params->count);
         for (uint32_t i = 0; i < params->count; i++)
             types[i] = params->at[i].type;
-        const wf_plan *first = launch->plans[0];
-        wf_kernel_signature signature = {name, first->geometry.block, first->call.waves_per_simd,
+        const wf_plan *first = launch->stage->plans[0];
+        wf_kernel_signature signature = {name, first->geometry.block,
+                                         first->intrinsic ? first->geometry.call.waves_per_simd : 0,
                                          params->count, types};
         wf_emitter e = {.schedule = schedule,
                         .launch = launch,

@@ -6,9 +6,7 @@
 #include "emit/unit.h"
 
 /* Adds the kernel to the unit and lists its parameters. `scratch` has `on_failure` set, and is emptied. */
-wf_status wf_emit_kernel(wf_unit *unit, wf_schedule *schedule, const wf_stage *launch, const char *name,
-                         wf_arena *scratch, wf_parameters *params);
-/* Equal for launches that can share a kernel. */
-wf_digest wf_kernel_digest(const wf_stage *launch);
+wf_status wf_emit_kernel(wf_unit *unit, wf_schedule *schedule, const wf_planned_launch *launch,
+                         const char *name, wf_arena *scratch, wf_parameters *params);
 
 #endif

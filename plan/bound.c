@@ -11,7 +11,7 @@ typedef struct {
     uint32_t nodes, leaves;
 } cost;
 
-enum { SEEN_SLOTS = 2048 };
+enum { SEEN_CELLS = 2048 };
 
 /* A node is kept once it is made from four tensors of its own size, or from one and four reductions. */
 enum { TENSOR_WEIGHT = 4, REDUCTION_WEIGHT = 3, KEEP_AT = 16 };
@@ -29,7 +29,7 @@ typedef struct {
     struct {
         uint64_t key;
         uint32_t walk;
-    } seen[SEEN_SLOTS];
+    } seen[SEEN_CELLS];
 } bounder;
 
 static bool fits(cost c) { return c.nodes <= WF_ANCHOR_NODES && c.leaves <= WF_ANCHOR_LEAVES; }
@@ -41,8 +41,8 @@ static bool is_leaf(const wf_primitive *prim)
 
 static bool first_visit(bounder *b, uint64_t key)
 {
-    size_t at = key % SEEN_SLOTS;
-    for (; b->seen[at].walk == b->walk; at = (at + 1) % SEEN_SLOTS)
+    size_t at = key % SEEN_CELLS;
+    for (; b->seen[at].walk == b->walk; at = (at + 1) % SEEN_CELLS)
         if (b->seen[at].key == key)
             return false;
     b->seen[at].key = key;
@@ -67,8 +67,8 @@ static void count(bounder *b, wf_ref ref, uint64_t path)
 static void count_operands(bounder *b, wf_ref ref, uint64_t path)
 {
     const wf_node *node = &wf_prim(b->p, ref)->node;
-    bool moves = node->op == WF_OP_STORE || wf_is_kernel_call(node) ||
-                 (node->op < WF_OP_COUNT && wf_ops[node->op].kind == WF_CLASS_VIEW);
+    bool moves =
+        node->op == WF_OP_STORE || wf_is_kernel_call(node) || wf_op_row(node->op)->kind == WF_CLASS_VIEW;
     for (int i = 0; i < node->arity; i++)
         count(b, node->args[i], moves ? wf_mix(wf_mix(path, ref), (uint64_t)i + 1) : path);
 }

@@ -15,9 +15,11 @@ typedef struct {
     wf_ref origin;
 } expander;
 
-bool wf_reduces(int op)
+const wf_op_info *wf_op_row(int op)
 {
-    return op == WF_OP_PEAK || op == WF_OP_DOT || (op < WF_OP_COUNT && wf_ops[op].kind == WF_CLASS_REDUCTION);
+#define ROW(id, text, class) {.name = (text), .kind = WF_CLASS_##class},
+    static const wf_op_info own[] = {WF_PLANNER_OPS(ROW)};
+    return op < WF_OP_COUNT ? &wf_ops[op] : &own[op - WF_OP_COUNT];
 }
 
 bool wf_is_kernel_call(const wf_node *node) { return node->op == WF_OP_CALL && node->intrinsic->geometry; }
@@ -29,15 +31,14 @@ wf_ref wf_add_primitive(wf_planner *p, wf_node node, wf_dtype stored, wf_ref ori
 {
     wf_size elements = wf_size_product(p->sizes, node.shape, node.rank);
     bool anchor = wf_reduces(node.op) || wf_is_kernel_call(&node) || node.op == WF_OP_COPY ||
-                  node.op == WF_OP_TALLY || node.op == WF_OP_STORE;
+                  node.op == WF_OP_COLUMN_SUM || node.op == WF_OP_STORE;
     *WF_PUSH(p->arena, p->graph) = (wf_primitive){
         .node = node,
         .stored = stored,
         .elements = elements,
         .origin = origin,
         .anchor = anchor,
-        .wide = wf_is_wide(p, wf_size_mul(p->sizes, elements, wf_dtypes[stored].bytes)),
-        .temporary = WF_NONE,
+        .index64 = wf_needs_index64(p, wf_size_mul(p->sizes, elements, wf_dtypes[stored].bytes)),
     };
     return p->graph.count - 1;
 }
@@ -142,19 +143,18 @@ static wf_ref written_out(expander *x, int op, wf_ref value, int axis, const wf_
     return total;
 }
 
-/* WF_OP_DOT is the sum of squares here. */
 static wf_ref reduce(expander *x, int op, wf_ref value, int axis)
 {
     wf_node node = *node_of(x, value);
     wf_size length = node.shape[axis];
     if (length == 1)
-        return op == WF_OP_DOT ? binary(x, WF_OP_MUL, value, value) : value;
+        return op == WF_OP_SUM_OF_SQUARES ? binary(x, WF_OP_MUL, value, value) : value;
     wf_size *shape = copy_shape(x, &node);
     shape[axis] = 1;
     if (x->unrolled[x->origin] && length != 0)
         return written_out(x, op, value, axis, shape);
     node = (wf_node){.op = (wf_opcode)op,
-                     .arity = op == WF_OP_DOT ? 2 : 1,
+                     .arity = op == WF_OP_SUM_OF_SQUARES ? 2 : 1,
                      .args = {value, value},
                      .dtype = node.dtype,
                      .rank = node.rank,
@@ -194,7 +194,7 @@ static wf_ref argmax(expander *x, wf_ref value, int axis)
     wf_ref at = add(
         x,
         (wf_node){.op = WF_OP_IOTA, .dtype = WF_I64, .rank = like.rank, .shape = like.shape, .axis = axis});
-    if (wf_dtypes[like.dtype].bytes == 8 || wf_is_wide(x->p, like.shape[axis])) {
+    if (wf_dtypes[like.dtype].bytes == 8 || wf_needs_index64(x->p, like.shape[axis])) {
         wf_ref is_top = binary(x, WF_OP_EQ, value, reduce(x, WF_OP_MAX, value, axis));
         is_top = binary(x, WF_OP_BIT_OR, is_top, binary(x, WF_OP_NE, value, value));
         return reduce(x, WF_OP_MIN, ternary(x, WF_OP_WHERE, is_top, at, integer(x, INT64_MAX)), axis);
@@ -220,7 +220,7 @@ static wf_ref rmsnorm(expander *x, const wf_node *node)
 {
     wf_ref value = node->args[0];
     int axis = node_of(x, value)->rank - 1;
-    wf_ref squares = reduce(x, WF_OP_DOT, value, axis);
+    wf_ref squares = reduce(x, WF_OP_SUM_OF_SQUARES, value, axis);
     wf_ref share = unary(x, WF_OP_RECIP, length_of(x, value, axis));
     wf_ref eps = constant(x, node->dtype, node->number.f);
     return normalise(x, node, value, ternary(x, WF_OP_FMA, squares, share, eps));
@@ -241,7 +241,7 @@ static wf_ref layernorm(expander *x, const wf_node *node)
 
     wf_ref distance = binary(x, WF_OP_SUB, value, rough);
     wf_ref error = binary(x, WF_OP_MUL, reduce(x, WF_OP_SUM, distance, axis), share);
-    wf_ref variance = binary(x, WF_OP_MUL, reduce(x, WF_OP_DOT, distance, axis), share);
+    wf_ref variance = binary(x, WF_OP_MUL, reduce(x, WF_OP_SUM_OF_SQUARES, distance, axis), share);
     variance = unary(x, WF_OP_RELU, ternary(x, WF_OP_FMA, unary(x, WF_OP_NEG, error), error, variance));
     variance = binary(x, WF_OP_ADD, variance, constant(x, node->dtype, node->number.f));
     return normalise(x, node, binary(x, WF_OP_SUB, value, binary(x, WF_OP_ADD, rough, error)), variance);
@@ -250,7 +250,7 @@ static wf_ref layernorm(expander *x, const wf_node *node)
 static wf_ref softmax(expander *x, int op, wf_ref value)
 {
     int axis = node_of(x, value)->rank - 1;
-    wf_ref shifted = binary(x, WF_OP_SUB, value, reduce(x, WF_OP_PEAK, value, axis));
+    wf_ref shifted = binary(x, WF_OP_SUB, value, reduce(x, WF_OP_SOFTMAX_MAX, value, axis));
     wf_ref weights = unary(x, WF_OP_EXP_OF_NEGATIVE, shifted);
     wf_ref total = reduce(x, WF_OP_SUM, weights, axis);
     if (op == WF_OP_LOG_SOFTMAX)
@@ -372,7 +372,7 @@ static wf_node store_node(expander *x, const wf_result *result)
     x->origin = result->value;
     if (type_of(x, value) != compute_type(layout->type.dtype))
         value = cast(x, value, layout->type.dtype);
-    if (layout->staged)
+    if (layout->buffered)
         value = copy_of(x, value, layout->type.dtype);
     wf_node node = {.op = WF_OP_STORE,
                     .arity = 1,
@@ -383,7 +383,7 @@ static wf_node store_node(expander *x, const wf_result *result)
                     .decl = result->buffer};
     if (result->index != WF_NO_REF) {
         wf_ref index = x->expanded[result->index];
-        node.args[node.arity++] = layout->staged ? copy_of(x, index, type_of(x, index)) : index;
+        node.args[node.arity++] = layout->buffered ? copy_of(x, index, type_of(x, index)) : index;
         int leading = node_of(x, index)->rank;
         wf_size *shape = WF_NEW(x->p->arena, wf_size, leading + node.rank);
         for (int i = 0; i < leading + node.rank - 1; i++)
@@ -411,8 +411,8 @@ static int by_turn(const void *left, const void *right)
     return a->turn != b->turn ? (a->turn < b->turn ? -1 : 1) : (a->result < b->result ? -1 : 1);
 }
 
-/* Outputs come first, from the largest down, so that small ones can ride along. Then come stores, and last
- * the staged ones: the later a store is placed, the more reads it knows of. */
+/* Outputs come first, from the largest down, so that a subset of their threads can store small ones. Then
+ * come stores, and last the buffered ones: the later a store is placed, the more reads it knows of. */
 static void add_stores(expander *x)
 {
     const wf_dag *dag = x->p->dag;
@@ -423,7 +423,7 @@ static void add_stores(expander *x)
         const wf_layout *layout = &x->p->layouts[result->buffer];
         wf_size elements = wf_size_product(x->p->sizes, layout->type.shape, layout->type.rank);
         int64_t turn = dag->buffers.at[result->buffer].is_output ? -wf_typical(x->p->schedule, elements)
-                                                                 : 1 + layout->staged;
+                                                                 : 1 + layout->buffered;
         if (elements != 0)
             stores[count++] = (pending_store){turn, i, store_node(x, result)};
     }
@@ -433,7 +433,7 @@ static void add_stores(expander *x)
         wf_ref ref = wf_add_primitive(x->p, s->node, layout->type.dtype, dag->results.at[s->result].value);
         wf_primitive *store = wf_prim(x->p, ref);
         store->users = store->elements != 0;
-        store->staged = layout->staged;
+        store->buffered = layout->buffered;
     }
 }
 

@@ -5,7 +5,10 @@
 
 bool wf_is_access(const wf_step *step) { return step->kind == WF_STEP_LOAD || step->kind == WF_STEP_STORE; }
 
-bool wf_writes(const wf_step *step) { return step->kind == WF_STEP_STORE || step->kind == WF_STEP_TALLY; }
+bool wf_writes(const wf_step *step)
+{
+    return step->kind == WF_STEP_STORE || step->kind == WF_STEP_COLUMN_SUM;
+}
 
 bool wf_stores_along_row(const wf_plan *plan)
 {
@@ -13,6 +16,17 @@ bool wf_stores_along_row(const wf_plan *plan)
         if (plan->steps.at[i].kind == WF_STEP_STORE && !plan->steps.at[i].per_row)
             return true;
     return false;
+}
+
+void wf_need(const wf_plan *plan, bool *needed, uint32_t number)
+{
+    if (number == WF_NONE || needed[number])
+        return;
+    const wf_step *step = &plan->steps.at[number];
+    needed[number] = true;
+    wf_need(plan, needed, step->guard);
+    for (uint32_t i = 0; i < step->arity && step->kind != WF_STEP_REDUCE; i++)
+        wf_need(plan, needed, step->args[i]);
 }
 
 static bool makes_plain_nans(const wf_step *step)
@@ -50,14 +64,15 @@ static void derive_step(wf_plan *plan, uint32_t number)
     if (step->kind == WF_STEP_RESULT || step->kind == WF_STEP_REDUCE)
         facts->uses = WF_KEPT;
     if (step->kind == WF_STEP_REDUCE) {
-        facts->level = facts->peak == WF_NONE ? facts->level + 1 : plan->facts[facts->peak].level;
-        plan->geometry.passes = (int)wf_max(plan->geometry.passes, facts->level);
+        facts->level =
+            facts->softmax_max == WF_NONE ? facts->level + 1 : plan->facts[facts->softmax_max].level;
+        plan->passes = (int)wf_max(plan->passes, facts->level);
     }
 }
 
 static void derive_steps(wf_plan *plan)
 {
-    plan->geometry.passes = 0;
+    plan->passes = 0;
     for (uint32_t i = 0; i < plan->steps.count; i++)
         derive_step(plan, i);
 }
@@ -66,27 +81,28 @@ void wf_derive_facts(wf_planner *p, wf_plan *plan)
 {
     plan->facts = WF_NEW(p->arena, wf_step_facts, plan->steps.count);
     for (uint32_t i = 0; i < plan->steps.count; i++)
-        plan->facts[i].peak = WF_NONE;
+        plan->facts[i].softmax_max = WF_NONE;
     derive_steps(plan);
 }
 
-/* The peak m of x if the step is sum(exp(x - m)), or WF_NONE. */
-static uint32_t peak_of(const wf_plan *plan, const wf_step *sum)
+/* The maximum m of x if the step is sum(exp(x - m)), or WF_NONE. */
+static uint32_t softmax_max_of(const wf_plan *plan, const wf_step *sum)
 {
     const wf_step *steps = plan->steps.at, *exp = &steps[sum->args[0]];
     if (sum->kind != WF_STEP_REDUCE || sum->op != WF_OP_SUM || exp->kind != WF_STEP_OP ||
         (exp->op != WF_OP_EXP && exp->op != WF_OP_EXP_OF_NEGATIVE))
         return WF_NONE;
-    const wf_step *sub = &steps[exp->args[0]], *peak = &steps[sub->args[1]];
-    bool matches = sub->kind == WF_STEP_OP && sub->op == WF_OP_SUB && peak->kind == WF_STEP_REDUCE &&
-                   (peak->op == WF_OP_PEAK || peak->op == WF_OP_MAX) && peak->args[0] == sub->args[0];
+    const wf_step *sub = &steps[exp->args[0]], *maximum = &steps[sub->args[1]];
+    bool matches = sub->kind == WF_STEP_OP && sub->op == WF_OP_SUB && maximum->kind == WF_STEP_REDUCE &&
+                   (maximum->op == WF_OP_SOFTMAX_MAX || maximum->op == WF_OP_MAX) &&
+                   maximum->args[0] == sub->args[0];
     return matches ? sub->args[1] : WF_NONE;
 }
 
 void wf_merge_softmax_passes(wf_plan *plan)
 {
     for (uint32_t i = 0; i < plan->steps.count; i++)
-        plan->facts[i].peak = peak_of(plan, &plan->steps.at[i]);
+        plan->facts[i].softmax_max = softmax_max_of(plan, &plan->steps.at[i]);
     derive_steps(plan);
 }
 
@@ -117,24 +133,4 @@ int wf_runs_across(const wf_step *step)
         return 0;
     return (wf_innermost_scale(step->index, WF_VAR_KEPT) == 1) -
            (wf_innermost_scale(step->index, WF_VAR_REDUCED) == 1);
-}
-
-int wf_natural_vector(const wf_planner *p, const wf_plan *plan, int variable)
-{
-    enum { CHUNK_BYTES = 64, LOADED_BYTES = 384, UNROLLED_STEPS = 1024 };
-    int narrowest = 8, widest = 1, loaded = 0;
-    for (uint32_t i = 0; i < plan->steps.count; i++) {
-        const wf_step *step = &plan->steps.at[i];
-        if (!(plan->facts[i].uses & 1u << variable))
-            continue;
-        widest = (int)wf_max(widest, wf_dtypes[step->type].bytes);
-        if (wf_is_access(step) && step->index->uses & 1u << variable) {
-            narrowest = (int)wf_min(narrowest, wf_dtypes[step->dtype].bytes);
-            loaded += wf_dtypes[step->dtype].bytes;
-        }
-    }
-    int vector = (int)wf_min(16 / narrowest, CHUNK_BYTES / widest);
-    while (vector > 1 && (vector * loaded > LOADED_BYTES || vector * plan->steps.count > UNROLLED_STEPS))
-        vector /= 2;
-    return (int)wf_max(1, vector >> (2 * p->thrift)); /* a quarter for each level of thrift */
 }

@@ -1,31 +1,18 @@
 /* fuse.c: gives each anchor a plan. Anchors are taken in order. Each tries the last plan that it depends on,
  * then a few later ones, and otherwise starts a plan at the end, so the order of plans is always valid. */
-#include "jit/intrinsic.h"
-#include "plan/planner.h"
+#include "plan/geometry/kinds.h"
 
 #include <string.h>
 
-enum { LOOK_BACK = 8 };
-
-static const uint8_t row_major[WF_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+const uint8_t wf_row_major[WF_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
 
 static bool unfused(const wf_planner *p) { return p->request->flags & WF_UNFUSED; }
-
-static wf_size reduced_length(const wf_planner *p, const wf_node *node)
-{
-    return wf_prim(p, node->args[0])->node.shape[node->axis];
-}
-
-static wf_size inner_length(wf_planner *p, const wf_node *node)
-{
-    return wf_size_product(p->sizes, node->shape + node->axis + 1, node->rank - node->axis - 1);
-}
 
 /* Finds the last plan behind a node, and follows that plan's order of axes through permutes. */
 static void inherit(wf_planner *p, wf_primitive *prim)
 {
     const wf_node *node = &prim->node;
-    memcpy(prim->order, row_major, sizeof row_major);
+    memcpy(prim->order, wf_row_major, sizeof wf_row_major);
     for (int i = 0; i < node->arity; i++) {
         const wf_primitive *operand = wf_prim(p, node->args[i]);
         wf_plan *behind = operand->anchor ? operand->home : operand->after;
@@ -33,7 +20,7 @@ static void inherit(wf_planner *p, wf_primitive *prim)
             continue;
         prim->after = behind;
         bool same_axes = operand->node.rank == node->rank && node->op != WF_OP_RESHAPE && !operand->anchor;
-        memcpy(prim->order, same_axes ? operand->order : row_major, sizeof row_major);
+        memcpy(prim->order, same_axes ? operand->order : wf_row_major, sizeof wf_row_major);
     }
     if (node->op == WF_OP_PERMUTE) {
         uint8_t moved_to[WF_MAX_RANK];
@@ -47,7 +34,7 @@ static void inherit(wf_planner *p, wf_primitive *prim)
 /* The order in which a store walks its buffer's memory from start to end. */
 static void memory_order(const wf_planner *p, const wf_node *node, uint8_t *order)
 {
-    memcpy(order, row_major, sizeof row_major);
+    memcpy(order, wf_row_major, sizeof wf_row_major);
     if (node->op != WF_OP_STORE || node->arity == 2)
         return;
     const wf_layout *layout = &p->layouts[node->decl];
@@ -67,7 +54,7 @@ static wf_reason why_not_store(const wf_planner *p, const wf_plan *plan, const w
 {
     const wf_layout *layout = &p->layouts[prim->node.decl];
     /* A plain store may share a plan with reads of the same elements; hazard.c has the last word. */
-    bool may_share = !prim->staged && prim->node.arity == 1;
+    bool may_share = !prim->buffered && prim->node.arity == 1;
     if (plan->stage + may_share < layout->read_until || plan->stage < layout->written_until)
         return WF_REASON_STILL_READ;
     return WF_REASON_NONE;
@@ -77,21 +64,21 @@ static wf_reason why_not_join(wf_planner *p, const wf_plan *plan, const wf_primi
 {
     const wf_node *node = &prim->node;
     bool depends = plan == prim->after;
-    if (unfused(p) && (plan->founder != prim->origin || plan->founder == WF_NO_REF))
+    if (unfused(p) && plan->first_node != prim->origin)
         return WF_REASON_UNFUSED;
     if (wf_reduces(node->op)) {
-        if (plan->kind == WF_INTRINSIC_PLAN)
+        if (plan->form == WF_CALL_PLAN)
             return WF_REASON_AFTER_INTRINSIC;
-        bool same = prim->elements == plan->kept && reduced_length(p, node) == plan->reduced &&
-                    inner_length(p, node) == plan->inner;
-        if (p->request->flags & WF_BATCH_INVARIANT)
+        bool same = prim->elements == plan->kept && wf_reduced_length(p, node) == plan->reduced &&
+                    wf_inner_length(p, node) == plan->inner;
+        if (plan->choices.batch_invariant)
             same &= plan->last_axis == (node->axis == node->rank - 1);
         return same ? WF_REASON_NONE : WF_REASON_OTHER_AXIS;
     }
-    if (plan->kind == WF_INTRINSIC_PLAN && !depends)
+    if (plan->form == WF_CALL_PLAN && !depends)
         return WF_REASON_INTRINSIC;
     if (prim->elements != wf_size_mul(p->sizes, plan->kept, plan->reduced) &&
-        !(depends && prim->elements == plan->kept) && !wf_rides_along(p, plan, prim))
+        !(depends && prim->elements == plan->kept) && !wf_subset_factor(p, plan, prim))
         return WF_REASON_OTHER_SPACE;
     return node->op == WF_OP_STORE ? why_not_store(p, plan, prim) : WF_REASON_NONE;
 }
@@ -103,32 +90,37 @@ static wf_reason join(wf_planner *p, wf_plan *plan, wf_ref ref)
     if (reason)
         return reason;
     if (wf_reduces(prim->node.op))
-        return wf_lower_anchor(p, plan, ref, row_major);
+        return wf_lower_anchor(p, plan, ref, wf_row_major);
     uint8_t order[WF_MAX_RANK];
     memory_order(p, &prim->node, order);
-    if (plan->kind == WF_ELEMENTWISE_PLAN && plan != prim->after)
+    if (plan->form == WF_POINTWISE_PLAN && plan != prim->after)
         return wf_lower_anchor(p, plan, ref, order);
-    return wf_lower_anchor(p, plan, ref, plan == prim->after ? prim->order : row_major);
+    return wf_lower_anchor(p, plan, ref, plan == prim->after ? prim->order : wf_row_major);
 }
 
-static wf_plan *new_plan(wf_planner *p, const wf_primitive *founder, wf_plan_kind kind, wf_reason reason)
+static wf_plan *new_plan(wf_planner *p, wf_ref anchor, wf_plan_form form, wf_reason reason)
 {
+    wf_schedule *s = p->schedule;
     wf_plan *plan = WF_NEW(p->arena, wf_plan, 1);
-    *plan = (wf_plan){.kind = kind,
-                      .kept = founder->elements,
-                      .reduced = 1,
-                      .inner = 1,
-                      .partials = WF_NONE,
-                      .number = p->schedule->plans.count,
-                      .stage = p->stages++,
-                      .founder = founder->origin,
-                      .reason = reason};
-
-    *WF_PUSH(p->arena, p->schedule->plans) = plan;
+    plan->form = form;
+    plan->kept = wf_prim(p, anchor)->elements;
+    plan->reduced = plan->inner = 1;
+    plan->partials = WF_NONE;
+    plan->number = s->plans.count;
+    plan->stage = s->stages.count;
+    plan->first_anchor = anchor;
+    plan->first_node = wf_prim(p, anchor)->origin;
+    plan->reason = reason;
+    plan->choices = (wf_choices){.spills = s->spills[plan->first_node],
+                                 .thread_tuning = p->request->tuning % WF_THREAD_TUNINGS,
+                                 .double_block = p->request->tuning >= WF_THREAD_TUNINGS,
+                                 .batch_invariant = p->request->flags & WF_BATCH_INVARIANT};
+    *WF_PUSH(p->arena, s->plans) = plan;
+    *WF_PUSH(p->arena, s->stages) = (wf_stage){{plan}, 1};
     return plan;
 }
 
-static void found(wf_planner *p, wf_plan *plan, wf_ref ref, const uint8_t *order)
+static void lower_first(wf_planner *p, wf_plan *plan, wf_ref ref, const uint8_t *order)
 {
     enum { ROOM_FOR_STORES = 4 };
     plan->steps = p->draft;
@@ -140,125 +132,18 @@ static void found(wf_planner *p, wf_plan *plan, wf_ref ref, const uint8_t *order
     p->draft.count = 0;
 }
 
-static uint32_t first_candidate(const wf_planner *p)
-{
-    return p->schedule->plans.count > LOOK_BACK ? p->schedule->plans.count - LOOK_BACK : 0;
-}
-
-/* A sum down the columns of a row plan's space, as in a norm's weight gradient, need not read it all again:
- * each team of that plan adds up the rows that it visits, and only those tallies are left to add. */
-static bool tally(wf_planner *p, wf_ref ref)
-{
-    wf_primitive sum = *wf_prim(p, ref);
-    wf_plan *plan = sum.after;
-    if (sum.node.op != WF_OP_SUM || !plan || plan->kind != WF_ROW_NORM_PLAN || plan->inner != 1 ||
-        unfused(p) || reduced_length(p, &sum.node) != plan->kept || sum.elements != plan->reduced ||
-        inner_length(p, &sum.node) != plan->reduced)
-        return false;
-    wf_size teams = wf_tally_count(p, plan);
-    if (!teams)
-        return false;
-    wf_size *shapes =
-        wf_arena_copy(p->arena, (wf_size[]){teams, plan->reduced, 1, plan->reduced}, 4, sizeof teams);
-    wf_node node = {.op = WF_OP_TALLY,
-                    .arity = 1,
-                    .args = {sum.node.args[0]},
-                    .dtype = sum.node.dtype,
-                    .rank = 2,
-                    .shape = shapes};
-    wf_ref tallies = wf_add_primitive(p, node, node.dtype, sum.origin);
-    if (wf_lower_anchor(p, plan, tallies, row_major))
-        return false;
-
-    /* The sum keeps its own shape for its users, so it reads the tallies through a reshape. */
-    wf_size *shape = wf_arena_copy(p->arena, sum.node.shape, sum.node.rank, sizeof teams);
-    shape[sum.node.axis] = teams;
-    node = (wf_node){.op = WF_OP_RESHAPE,
-                     .arity = 1,
-                     .args = {tallies},
-                     .dtype = node.dtype,
-                     .rank = sum.node.rank,
-                     .shape = shape};
-    wf_ref reshaped = wf_add_primitive(p, node, node.dtype, sum.origin);
-    wf_prim(p, ref)->node.args[0] = reshaped;
-    return true;
-}
-
-static wf_status ask_geometry(wf_planner *p, const wf_primitive *prim, wf_intrinsic_geometry *geometry)
-{
-    const wf_target *target = p->request->target;
-    const wf_intrinsic *intrinsic = prim->node.intrinsic;
-    wf_call_site site;
-    wf_call_site_init(&site, intrinsic, prim->operand_types, prim->node.number.i, p->sizes,
-                      p->request->typical_dims);
-    site.call.target = target->name;
-    site.call.wave_size = target->wave_size;
-    site.call.compute_units = target->compute_units;
-    site.call.lds_bytes = target->lds_per_group;
-    site.call.flags = p->request->flags;
-    intrinsic->geometry(&site.call, geometry);
-    if (!geometry->entry || geometry->groups < 0 || geometry->block < 1 || geometry->block > 1024 ||
-        geometry->lds_bytes < 0 || geometry->lds_bytes > target->lds_per_group)
-        return wf_fail(
-            WF_ERR_ARGUMENT,
-            "the geometry rule of %s must give an entry, 1 to 1024 threads and at most %d bytes of LDS",
-            intrinsic->name, target->lds_per_group);
-    geometry->entry = wf_arena_copy(p->arena, geometry->entry, strlen(geometry->entry) + 1, 1);
-    return WF_OK;
-}
-
-/* The first stage at which all that the plan reads has been written, and all that it writes has been read. */
-static uint32_t earliest_stage(const wf_planner *p, const wf_plan *plan)
-{
-    int64_t stage = 0;
-    for (uint32_t i = 0; i < plan->steps.count; i++) {
-        const wf_step *step = &plan->steps.at[i];
-        wf_slot slot = wf_is_access(step) ? plan->slots.at[step->slot] : (wf_slot){WF_SLOT_SCALAR, 0};
-        if (slot.kind == WF_SLOT_TEMPORARY)
-            stage = wf_max(stage, wf_prim(p, slot.number)->home->stage + 1);
-        if (step->kind == WF_STEP_STORE)
-            stage = wf_max(stage,
-                           wf_max(p->layouts[slot.number].read_until, p->layouts[slot.number].written_until));
-    }
-    return (uint32_t)stage;
-}
-
-static bool may_host(const wf_planner *p, const wf_plan *host, const wf_plan *plan)
-{
-    if (plan->kind == WF_INTRINSIC_PLAN)
-        return host->intrinsic == plan->intrinsic && host->call.block == plan->call.block;
-    return plan->kind == WF_ELEMENTWISE_PLAN && wf_typical(p->schedule, plan->kept) <= WF_SMALL_MAP &&
-           (host->kind == WF_ELEMENTWISE_PLAN || (host->intrinsic && host->call.block % 64 == 0));
-}
-
-/* Moves the newest plan into an earlier launch, side by side with its plans in the grid: calls of one
- * intrinsic, as for gate and up, and maps so small that a launch would cost more than their work. */
-static void share_launch(wf_planner *p, wf_plan *plan)
-{
-    wf_plan *const *plans = p->schedule->plans.at;
-    if (unfused(p) || wf_too_large_to_share(plan))
-        return;
-    uint32_t earliest = earliest_stage(p, plan);
-    for (uint32_t i = first_candidate(p); i < plan->number; i++) {
-        if (plans[i]->stage < earliest || plans[i]->host || !may_host(p, plans[i], plan) ||
-            wf_too_large_to_share(plans[i]) || plans[i]->guests == WF_MAX_SIBLINGS - 1)
-            continue;
-        plan->host = plans[i];
-        plan->stage = plans[i]->stage;
-        plans[i]->guests++;
-        p->stages--;
-        return;
-    }
-}
-
 static wf_status place_call(wf_planner *p, wf_ref ref)
 {
     const wf_primitive *prim = wf_prim(p, ref);
-    wf_plan *plan = new_plan(p, prim, WF_INTRINSIC_PLAN, WF_REASON_INTRINSIC);
+    wf_plan *plan = new_plan(p, ref, WF_CALL_PLAN, WF_REASON_INTRINSIC);
     plan->intrinsic = prim->node.intrinsic;
-    WF_TRY(ask_geometry(p, prim, &plan->call));
-    found(p, plan, ref, row_major);
-    share_launch(p, plan);
+    if (!wf_choose_call(p, plan))
+        return wf_fail(
+            WF_ERR_ARGUMENT,
+            "the geometry rule of %s must give an entry, 1 to 1024 threads and at most %d bytes of LDS",
+            plan->intrinsic->name, p->request->target->lds_per_group);
+    lower_first(p, plan, ref, wf_row_major);
+    wf_share_stage(p, plan);
     return WF_OK;
 }
 
@@ -268,9 +153,9 @@ static void place(wf_planner *p, wf_ref ref)
     wf_reason reason = after ? join(p, after, ref) : WF_REASON_NONE;
     if (after && !reason)
         return;
-    if (reason == WF_REASON_OTHER_AXIS && tally(p, ref))
-        reason = WF_REASON_TALLIED;
-    for (uint32_t i = p->schedule->plans.count; i-- > first_candidate(p);) {
+    if (reason == WF_REASON_OTHER_AXIS && wf_start_column_sums(p, ref))
+        reason = WF_REASON_COLUMN_SUMS;
+    for (uint32_t i = p->schedule->plans.count; i-- > wf_first_candidate(p);) {
         wf_plan *plan = p->schedule->plans.at[i];
         if (after && plan->stage <= after->stage)
             continue;
@@ -282,17 +167,16 @@ static void place(wf_planner *p, wf_ref ref)
 
     const wf_primitive *prim = wf_prim(p, ref);
     const wf_node *node = &prim->node;
-    wf_plan *plan = new_plan(p, prim, WF_ELEMENTWISE_PLAN, reason);
+    wf_plan *plan = new_plan(p, ref, wf_reduces(node->op) ? WF_REDUCTION_PLAN : WF_POINTWISE_PLAN, reason);
     if (wf_reduces(node->op)) {
-        plan->kind = WF_ROW_NORM_PLAN; /* until the strides have been looked at */
-        plan->reduced = reduced_length(p, node);
-        plan->inner = inner_length(p, node);
+        plan->reduced = wf_reduced_length(p, node);
+        plan->inner = wf_inner_length(p, node);
         plan->last_axis = node->axis == node->rank - 1;
     }
     uint8_t order[WF_MAX_RANK];
     memory_order(p, node, order);
-    found(p, plan, ref, order);
-    share_launch(p, plan);
+    lower_first(p, plan, ref, order);
+    wf_share_stage(p, plan);
 }
 
 static void note_accesses(wf_planner *p, const wf_plan *plan)
@@ -324,7 +208,7 @@ wf_status wf_fuse(wf_planner *p)
         else
             place(p, ref);
         note_accesses(p, wf_prim(p, ref)->home);
-        if (after && after->kind == WF_ROW_NORM_PLAN) /* it may have taken a tally */
+        if (after && after->form == WF_REDUCTION_PLAN) /* it may have taken on column sums */
             note_accesses(p, after);
     }
     return WF_OK;

@@ -35,10 +35,10 @@ static wf_truth truth_in_part(wf_planner *p, const wf_plan *plan, uint32_t guard
 /* A map's thread loads for all of its parts before it stores for any. */
 static bool stays_among_parts(wf_planner *p, const wf_plan *plan, const wf_step *load, const wf_step *store)
 {
-    for (int part = 0; part < plan->geometry.parts; part++) {
+    for (int part = 0; part < wf_parts(plan); part++) {
         bool own = truth_in_part(p, plan, load->guard, part) == WF_NEVER;
         wf_index read = wf_in_part(p, plan, load->index, part);
-        for (int other = 0; other < plan->geometry.parts && !own; other++)
+        for (int other = 0; other < wf_parts(plan) && !own; other++)
             own = read == wf_in_part(p, plan, store->index, other);
         if (!own)
             return false;
@@ -67,11 +67,11 @@ static bool read_by_its_writer(wf_planner *p, const wf_plan *plan, uint32_t numb
     const wf_step *load = &plan->steps.at[number];
     if (store->guard != WF_NONE)
         return false;
-    if (plan->kind == WF_ELEMENTWISE_PLAN)
+    if (plan->form == WF_POINTWISE_PLAN)
         return stays_among_parts(p, plan, load, store);
     if (load->index != store->index)
         return false;
-    if (plan->kind == WF_INTRINSIC_PLAN)
+    if (plan->form == WF_CALL_PLAN)
         return load->index->uses == WF_KEPT;
     return !store->per_row || !team_needs(p, plan, number);
 }
@@ -82,7 +82,7 @@ static bool may_overwrite(wf_planner *p, const wf_plan *plan, const wf_step *sto
     uint32_t read_until = p->layouts[input].read_until;
     if (read_until != plan->stage + 1)
         return read_until <= plan->stage;
-    const wf_stage *stage = &p->schedule->launches.at[plan->stage];
+    const wf_stage *stage = &p->schedule->stages.at[plan->stage];
     for (int s = 0; s < stage->plan_count; s++) {
         const wf_plan *reader = stage->plans[s];
         for (uint32_t i = 0; i < reader->steps.count; i++)
@@ -105,7 +105,7 @@ bool wf_find_hazards(wf_planner *p)
         const wf_primitive *prim = wf_prim(p, ref);
         const wf_step *store = store_step(prim);
         if (store && !may_overwrite(p, prim->home, store, prim->node.decl))
-            found = p->layouts[prim->node.decl].staged = true;
+            found = p->layouts[prim->node.decl].buffered = true;
     }
     return found;
 }

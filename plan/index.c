@@ -319,8 +319,8 @@ void wf_index_unflatten(wf_indices *ix, wf_index flat, const wf_size *shape, int
     }
 }
 
-/* A binding may itself substitute, so each run carries its own number for the memo. */
-static wf_index rebuild(wf_indices *ix, wf_index x, wf_binding value, void *user, uint32_t run)
+/* The callback may itself substitute, so each run carries its own number for the memo. */
+static wf_index rebuild(wf_indices *ix, wf_index x, wf_substitution value, void *user, uint32_t run)
 {
     wf_index sum = wf_index_affine(ix, wf_index_constant(ix, x->shift), 1, x->offset);
     for (int i = 0; i < x->count; i++) {
@@ -336,7 +336,7 @@ static wf_index rebuild(wf_indices *ix, wf_index x, wf_binding value, void *user
     return sum;
 }
 
-wf_index wf_index_substitute(wf_indices *ix, wf_index x, wf_binding value, void *user)
+wf_index wf_index_substitute(wf_indices *ix, wf_index x, wf_substitution value, void *user)
 {
     return rebuild(ix, x, value, user, ++ix->substitutions);
 }

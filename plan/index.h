@@ -26,6 +26,8 @@ enum {
     WF_NO_VAR = -1
 };
 
+#define WF_VAR_LETTERS "ire" /* as plans print them */
+
 /* Sets of variables. */
 enum { WF_KEPT = 1, WF_REDUCED = 2, WF_OPERAND = 4, WF_GATHERED = 8 };
 
@@ -76,8 +78,8 @@ wf_index wf_index_flatten(wf_indices *ix, const wf_index *position, const wf_siz
 void wf_index_unflatten(wf_indices *ix, wf_index flat, const wf_size *shape, int rank, wf_index *position);
 
 /* Replaces each variable by what `value` gives for it, and simplifies. */
-typedef wf_index (*wf_binding)(void *user, const wf_atom *variable);
-wf_index wf_index_substitute(wf_indices *ix, wf_index x, wf_binding value, void *user);
+typedef wf_index (*wf_substitution)(void *user, const wf_atom *variable);
+wf_index wf_index_substitute(wf_indices *ix, wf_index x, wf_substitution value, void *user);
 
 typedef enum { WF_NEVER, WF_ALWAYS, WF_SOMETIMES } wf_truth;
 

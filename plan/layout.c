@@ -11,9 +11,9 @@ wf_size wf_in_words(wf_sizes *sizes, wf_dtype dtype, wf_size elements)
     return wf_size_mul(sizes, blocks, wf_dtypes[dtype].bytes / 4);
 }
 
-bool wf_is_wide(const wf_planner *p, wf_size bytes)
+bool wf_needs_index64(const wf_planner *p, wf_size bytes)
 {
-    return WF_SIZE_IS_DYNAMIC(bytes) ? p->request->wide : bytes >= WF_NARROW_LIMIT;
+    return WF_SIZE_IS_DYNAMIC(bytes) ? p->request->index64 : bytes >= WF_NARROW_LIMIT;
 }
 
 static wf_layout layout_of(wf_sizes *sizes, const wf_buffer *buffer)
@@ -45,7 +45,7 @@ void wf_read_layouts(wf_planner *p)
     p->layouts = WF_NEW(p->arena, wf_layout, p->dag->buffers.count);
     for (uint32_t i = 0; i < p->dag->buffers.count; i++) {
         p->layouts[i] = layout_of(p->sizes, &p->dag->buffers.at[i]);
-        p->layouts[i].wide = wf_is_wide(p, span_bytes(p->sizes, &p->layouts[i]));
+        p->layouts[i].index64 = wf_needs_index64(p, span_bytes(p->sizes, &p->layouts[i]));
     }
 }
 

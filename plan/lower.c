@@ -19,14 +19,14 @@ typedef struct {
     wf_ref ref;
     uint32_t step;
     wf_index position;
-} keepsake;
+} saved_value;
 
 typedef struct {
     wf_planner *p;
     wf_plan *plan;
     wf_reason refusal;
-    bool wide;
-    WF_ARRAY(keepsake) keepsakes;
+    bool index64;
+    WF_ARRAY(saved_value) saved;
 } lowering;
 
 uint32_t wf_plan_slot(wf_planner *p, wf_plan *plan, wf_slot_kind kind, uint32_t number)
@@ -96,7 +96,7 @@ static wf_index address(lowering *l, uint32_t buffer, const wf_index *position)
     wf_index sum = wf_index_constant(l->p->ix, 0);
     for (int i = layout->type.rank - 1; i >= 0; i--)
         sum = wf_index_mul_add(l->p->ix, position[i], layout->strides[i], sum);
-    l->wide |= layout->wide;
+    l->index64 |= layout->index64;
     return sum;
 }
 
@@ -276,7 +276,7 @@ static uint32_t lower(lowering *l, wf_ref ref, const wf_index *position, uint32_
     if (l->refusal)
         return 0;
     wf_primitive *prim = wf_prim(l->p, ref);
-    l->wide |= prim->wide;
+    l->index64 |= prim->index64;
     if (prim->users == 1 && !prim->anchor && !prim->keep_per_row)
         return compute(l, ref, position, guard);
     wf_index flat = wf_index_flatten(l->p->ix, position, prim->node.shape, prim->node.rank);
@@ -299,7 +299,7 @@ static uint32_t lower(lowering *l, wf_ref ref, const wf_index *position, uint32_
     uint32_t step = compute(l, ref, position, guard);
     prim->visits = wf_arena_copy(l->p->arena, &(visit){prim->visits, flat, guard, step}, 1, sizeof(visit));
     if (guard == WF_NONE && could_keep(l, prim, flat))
-        *WF_PUSH(l->p->arena, l->keepsakes) = (keepsake){ref, step, flat};
+        *WF_PUSH(l->p->arena, l->saved) = (saved_value){ref, step, flat};
     return step;
 }
 
@@ -326,17 +326,17 @@ static uint32_t lower_kernel_call(lowering *l, const wf_node *node)
     return add_step(l, step_of(WF_STEP_RESULT, node->dtype));
 }
 
-wf_size wf_rides_along(wf_planner *p, const wf_plan *plan, const wf_primitive *prim)
+wf_size wf_subset_factor(wf_planner *p, const wf_plan *plan, const wf_primitive *prim)
 {
     wf_size factor;
-    bool rides = plan->kind == WF_ELEMENTWISE_PLAN && prim->node.op == WF_OP_STORE &&
-                 p->dag->buffers.at[prim->node.decl].is_output &&
-                 wf_size_divides(p->sizes, plan->kept, prim->elements, &factor) &&
-                 !WF_SIZE_IS_DYNAMIC(factor);
-    return rides && factor > 1 ? factor : 0;
+    bool smaller = plan->form == WF_POINTWISE_PLAN && prim->node.op == WF_OP_STORE &&
+                   p->dag->buffers.at[prim->node.decl].is_output &&
+                   wf_size_divides(p->sizes, plan->kept, prim->elements, &factor) &&
+                   !WF_SIZE_IS_DYNAMIC(factor);
+    return smaller && factor > 1 ? factor : 0;
 }
 
-/* The guard of an output that rides along. Its steps start at `first`. */
+/* The guard of an output that a subset of the threads stores. Its steps start at `first`. */
 static uint32_t first_of_each(lowering *l, wf_size factor, uint32_t first)
 {
     for (uint32_t i = first; i < l->plan->steps.count; i++)
@@ -366,7 +366,7 @@ static uint32_t lower_store(lowering *l, const wf_primitive *prim, const wf_inde
     step.arity = 1;
     uint32_t first = l->plan->steps.count;
     step.args[0] = lower_operand(l, node->args[0], position, node->rank, WF_NONE);
-    wf_size factor = wf_rides_along(l->p, l->plan, prim);
+    wf_size factor = wf_subset_factor(l->p, l->plan, prim);
     if (factor)
         step.guard = first_of_each(l, factor, first);
     if (node->arity == 2)
@@ -382,12 +382,12 @@ static uint32_t lower_store(lowering *l, const wf_primitive *prim, const wf_inde
     return add_step(l, step);
 }
 
-/* A tally has shape [teams, row]. Its index counts the team where the plan counts the row. */
-static uint32_t lower_tally(lowering *l, wf_ref ref)
+/* Column sums have shape [teams, row]. Its index counts the team where the plan counts the row. */
+static uint32_t lower_column_sum(lowering *l, wf_ref ref)
 {
     const wf_node *node = &wf_prim(l->p, ref)->node, *operand = &wf_prim(l->p, node->args[0])->node;
     wf_index position[WF_MAX_RANK];
-    wf_step step = step_of(WF_STEP_TALLY, node->dtype);
+    wf_step step = step_of(WF_STEP_COLUMN_SUM, node->dtype);
     step.index = whole_position(l->p, l->plan);
     wf_index_unflatten(l->p->ix, step.index, operand->shape, operand->rank, position);
     step.arity = 1;
@@ -417,12 +417,12 @@ static void settle(wf_plan *plan, wf_primitive *prim, uint32_t step, wf_index po
     plan->anchors++;
 }
 
-static wf_reason why_too_large(const wf_plan *plan)
+static wf_reason why_too_large(const wf_planner *p, const wf_plan *plan)
 {
     if (plan->steps.count > WF_PLAN_STEPS)
         return WF_REASON_TOO_MANY_STEPS;
     if (plan->slots.count > WF_PLAN_SLOTS || plan->anchors >= WF_PLAN_ANCHORS ||
-        ((plan->host || plan->guests) && wf_too_large_to_share(plan)))
+        (wf_stage_of(p, plan)->plan_count > 1 && wf_too_large_to_share(plan)))
         return WF_REASON_TOO_MANY_BUFFERS;
     return WF_REASON_NONE;
 }
@@ -431,21 +431,21 @@ wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uin
 {
     wf_primitive *prim = wf_prim(p, anchor);
     const wf_node *node = &prim->node;
-    lowering l = {.p = p, .plan = plan, .wide = prim->wide};
+    lowering l = {.p = p, .plan = plan, .index64 = prim->index64};
     wf_plan before = *plan;
     p->lowerings++;
 
     bool per_row = wf_reduces(node->op) || !covers(p, plan, prim);
     wf_index position[WF_MAX_RANK];
     wf_index own = per_row ? wf_index_variable(p->ix, WF_VAR_KEPT, plan->kept) : whole_position(p, plan);
-    place(p, node, wf_index_div(p->ix, own, wf_rides_along(p, plan, prim)), order, position);
+    place(p, node, wf_index_div(p->ix, own, wf_subset_factor(p, plan, prim)), order, position);
     wf_index flat = wf_index_flatten(p->ix, position, node->shape, node->rank);
 
     uint32_t step;
     if (node->op == WF_OP_STORE)
         step = lower_store(&l, prim, position, flat);
-    else if (node->op == WF_OP_TALLY)
-        step = lower_tally(&l, anchor);
+    else if (node->op == WF_OP_COLUMN_SUM)
+        step = lower_column_sum(&l, anchor);
     else if (wf_reduces(node->op))
         step = lower_reduction(&l, node, position);
     else if (wf_is_kernel_call(node))
@@ -454,17 +454,17 @@ wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uin
         step = compute(&l, anchor, position, WF_NONE);
 
     if (!l.refusal && before.anchors)
-        l.refusal = why_too_large(plan);
+        l.refusal = why_too_large(p, plan);
     if (l.refusal) {
         *plan = before;
         return l.refusal;
     }
     if (node->op != WF_OP_STORE)
         *WF_PUSH(p->arena, plan->members) = prim->origin;
-    plan->wide |= l.wide;
+    plan->index64 |= l.index64;
     settle(plan, prim, step, flat, per_row);
-    for (uint32_t i = 0; i < l.keepsakes.count && plan->anchors < WF_PLAN_ANCHORS / 2; i++) {
-        keepsake k = l.keepsakes.at[i];
+    for (uint32_t i = 0; i < l.saved.count && plan->anchors < WF_PLAN_ANCHORS / 2; i++) {
+        saved_value k = l.saved.at[i];
         settle(plan, wf_prim(p, k.ref), k.step, k.position, !covers(p, plan, wf_prim(p, k.ref)));
     }
     return WF_REASON_NONE;

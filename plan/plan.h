@@ -1,4 +1,4 @@
-/* plan.h: what the planner hands the emitter.
+/* plan.h: the plan IR, which the planner hands the emitter. print.c prints it and verify.c states its rules.
  *
  * A plan is a straight-line body of steps over an iteration space of `kept` x `reduced` elements, and a
  * geometry that spreads the space over the chip. It names memory only by its own slot numbers, so two plans
@@ -8,35 +8,43 @@
 #define WF_PLAN_PLAN_H
 
 #include "base/text.h"
+#include "plan/geometry.h"
 #include "plan/index.h"
 #include "plan/request.h"
 
 #define WF_NONE UINT32_MAX
 
-typedef enum {
-    WF_STEP_CONSTANT, /* number */
-    WF_STEP_SCALAR,   /* slot */
-    WF_STEP_INDEX,    /* the value of `index` */
-    WF_STEP_BELOW,    /* index < bound: which part of a concat */
-    WF_STEP_INSIDE,   /* 0 <= args[0] < bound: whether a gathered row exists */
-    WF_STEP_LOAD,     /* slot[index], where the guard holds; anything elsewhere */
-    WF_STEP_OP,       /* a pointwise op, or one of the planner's own */
-    WF_STEP_REDUCE,   /* args[0] over the reduced axis */
-    WF_STEP_RESULT,   /* what the plan's intrinsic computed */
-    WF_STEP_STORE,    /* slot[index] = args[0], where the guard holds */
-    WF_STEP_TALLY     /* slot[index] = the sum of args[0] over the rows that this thread visits */
-} wf_step_kind;
+#define WF_STEP_KINDS(X)                                                                     \
+    X(CONSTANT, "constant")     /* number */                                                 \
+    X(SCALAR, "scalar")         /* slot */                                                   \
+    X(INDEX, "index")           /* the value of `index` */                                   \
+    X(BELOW, "below")           /* index < bound: which part of a concat */                  \
+    X(INSIDE, "inside")         /* 0 <= args[0] < bound: whether a gathered row exists */    \
+    X(LOAD, "load")             /* slot[index], where the guard holds; anything elsewhere */ \
+    X(OP, "")                   /* a pointwise op, or one of the planner's own */            \
+    X(REDUCE, "reduce ")        /* args[0] over the reduced axis */                          \
+    X(RESULT, "result")         /* what the plan's intrinsic computed */                     \
+    X(STORE, "store")           /* slot[index] = args[0], where the guard holds */           \
+    X(COLUMN_SUM, "column_sum") /* slot[index] = the sum of args[0] over the rows that this team visits */
 
-/* Operations that only the planner makes. */
-enum {
-    WF_OP_EXP_OF_NEGATIVE = WF_OP_COUNT, /* see wf_ir_exp_of_negative */
-    WF_OP_BITS,                          /* an f32 as an i32 */
-    WF_OP_PEAK,                          /* a max that need not propagate NaN */
-    WF_OP_DOT,                           /* a sum of products, with fused multiply-adds */
-    WF_OP_COPY,
-    WF_OP_TALLY,
-    WF_OP_STORE
-};
+#define WF_STEP_ID(id, text) WF_STEP_##id,
+typedef enum { WF_STEP_KINDS(WF_STEP_ID) } wf_step_kind;
+
+/* Operations that only the planner makes. They follow those of jit/op.h. */
+#define WF_PLANNER_OPS(X)                                                                          \
+    X(EXP_OF_NEGATIVE, "exp_of_negative", POINTWISE) /* see wf_ir_exp_of_negative */               \
+    X(BITS, "bits", POINTWISE)                       /* an f32 as an i32 */                        \
+    X(COPY, "copy", POINTWISE)                       /* its operand, by way of the workspace */    \
+    X(SOFTMAX_MAX, "softmax_max", REDUCTION)         /* a max that need not propagate NaN */       \
+    X(SUM_OF_SQUARES, "sum_of_squares", REDUCTION)   /* with fused multiply-adds */                \
+    X(COLUMN_SUM, "column_sum", CALL)                /* each team's share of a sum down columns */ \
+    X(STORE, "store", CALL)
+
+#define WF_PLANNER_OP_ID(id, ...) WF_OP_##id,
+enum { WF_LAST_TRACE_OP = WF_OP_COUNT - 1, WF_PLANNER_OPS(WF_PLANNER_OP_ID) };
+
+/* The row of an op of either list. */
+const wf_op_info *wf_op_row(int op);
 
 /* Compared as bytes, so it has no padding. */
 typedef struct {
@@ -55,57 +63,35 @@ typedef struct {
 
 typedef WF_ARRAY(wf_step) wf_steps;
 
-/* What follows from the steps. */
+/* What follows from the steps and the geometry. */
 typedef struct {
-    uint32_t uses;   /* the plan's variables that the value depends on */
-    int level;       /* passes over the row that must be over before it is known */
-    int depth;       /* loads that must arrive, one after another, before it is known */
-    uint32_t peak;   /* a sum of exp(x - peak) that is gathered in the same pass as its peak, or WF_NONE */
-    bool plain_nans; /* see wf_ir_store */
-    bool streaming;  /* see wf_access */
+    uint32_t uses;        /* the plan's variables that the value depends on */
+    int level;            /* passes over the row that must be over before it is known */
+    int depth;            /* loads that must arrive, one after another, before it is known */
+    uint32_t softmax_max; /* for a sum of exp(x - m) that is gathered in the same pass as m: m; or WF_NONE */
+    bool plain_nans;      /* see wf_ir_store */
+    bool streaming;       /* see wf_access */
+    bool seam; /* a concat's test. Threads whose chunks it does not cut get their own copy of the code */
 } wf_step_facts;
 
+/* A slot is a plan's name for one of its kernel's arguments. */
 typedef enum { WF_SLOT_BUFFER, WF_SLOT_TEMPORARY, WF_SLOT_SCALAR } wf_slot_kind;
 
 typedef struct {
     wf_slot_kind kind;
-    uint32_t number;
+    uint32_t number; /* in the DAG's buffers, the schedule's temporaries or the DAG's scalars */
 } wf_slot;
 
-typedef enum { WF_ELEMENTWISE_PLAN, WF_ROW_NORM_PLAN, WF_COLUMN_PLAN, WF_INTRINSIC_PLAN } wf_plan_kind;
+/* What a plan's first anchor is, which decides what may join it. */
+typedef enum { WF_POINTWISE_PLAN, WF_REDUCTION_PLAN, WF_CALL_PLAN } wf_plan_form;
 
-/* An axis of the iteration space: position = (kept / stride) % extent. */
+/* What steers the choice of a geometry, besides the steps and the chip. */
 typedef struct {
-    wf_size stride, extent;
-} wf_axis;
-
-/* Compared as bytes, so it has no padding. */
-typedef struct {
-    wf_size groups;
-    int block;
-    int vector;    /* neighbouring elements in a chunk */
-    int unroll;    /* chunks that a thread holds at once */
-    int long_grid; /* the grid has a y axis, as wf_kernel_launch.wide */
-
-    wf_size period; /* chunks of a map or of columns never cross a multiple of this */
-
-    /* Maps. */
-    wf_size apart;  /* chunks between those of one thread */
-    wf_axis parted; /* a thread takes the same place in each of `parts` equal parts of this axis */
-    int parts;
-    int tile_vector; /* if not 0, a thread takes this many neighbours along `tiled` too: a transpose */
-    wf_axis tiled;
-    int tile_lanes[2]; /* threads of a tile along the period and along `tiled` */
-
-    /* Reductions. */
-    int team;        /* threads that share a reduction */
-    int splits;      /* workgroups that share it, with a launch for each pass */
-    int resident;    /* the row stays in registers from pass to pass */
-    int passes;      /* over the row, not counting the one that stores */
-    wf_size rounds;  /* of team * unroll chunks, for each workgroup */
-    wf_size tallies; /* if not 0, only this many teams, each visiting every so-manyth row */
-    wf_size common;  /* if not 0, the bytes of LDS that hold what all rows have in common */
-} wf_geometry;
+    int spills;           /* how often its kernel ran out of registers; each time it gets smaller chunks */
+    int thread_tuning;    /* above 0, another share for each thread than the planner would pick */
+    bool double_block;    /* up to eight waves to a workgroup, in place of four */
+    bool batch_invariant; /* the order of additions follows from the reduced length alone */
+} wf_choices;
 
 /* Why a node did not join an earlier plan. */
 #define WF_REASONS(X)                                                                               \
@@ -119,54 +105,63 @@ typedef struct {
     X(TOO_MANY_STEPS, "one kernel would be too long")                                               \
     X(TOO_MANY_BUFFERS, "one kernel would have too many arguments")                                 \
     X(STILL_READ, "it overwrites an input that other threads must read first")                      \
-    X(TALLIED, "it adds up the partial sums of the workgroups before it")                           \
+    X(COLUMN_SUMS, "it adds up the partial sums of the workgroups before it")                       \
     X(UNFUSED, "fusion is turned off")
 
 #define WF_REASON_ID(id, text) WF_REASON_##id,
 typedef enum { WF_REASONS(WF_REASON_ID) } wf_reason;
 
 typedef struct wf_plan {
-    wf_plan_kind kind;
+    wf_plan_form form;
     wf_size kept, reduced;
     wf_size inner;  /* elements after the reduced axis */
     bool last_axis; /* there is no axis after it, not even of size 1 */
-    bool wide;      /* 64-bit indices */
+    bool index64;   /* indices have 64 bits */
     wf_steps steps;
     WF_ARRAY(wf_slot) slots;
-    wf_step_facts *facts;
-    wf_geometry geometry;
-    uint32_t partials; /* the slot of a split reduction's partial results */
-
-    const wf_intrinsic *intrinsic;
-    wf_intrinsic_geometry call;
+    const wf_intrinsic *intrinsic; /* of a call, with the step that gives each operand */
     struct {
         int64_t step;
         wf_size elements;
     } operands[WF_MAX_OPERANDS];
 
-    uint32_t number, stage;     /* plans of one stage share a launch */
-    const struct wf_plan *host; /* the first plan of its stage, unless it is that */
-    uint32_t guests, anchors;
+    wf_choices choices;
+    wf_geometry geometry;
+    wf_step_facts *facts;
+    int passes;        /* over the row, not counting the one that stores: the highest level among the facts */
+    uint32_t partials; /* the slot of a split reduction's partial results */
 
-    wf_ref founder; /* the node of the DAG that started the plan, or WF_NO_REF */
+    uint32_t number, stage, anchors;
+    wf_ref first_anchor, first_node; /* what started the plan, among the primitives and in the DAG */
     wf_reason reason;
     WF_ARRAY(wf_ref) members; /* nodes of the DAG, some of them more than once */
 } wf_plan;
 
-enum { WF_MAX_SIBLINGS = 4 };
+enum { WF_STAGE_PLANS = 4 };
 
+/* Independent plans that are launched together, one after another in the grid. */
 typedef struct {
-    wf_plan *plans[WF_MAX_SIBLINGS]; /* side by side in the grid */
+    wf_plan *plans[WF_STAGE_PLANS];
     int plan_count;
-    int pass; /* of a split reduction */
-    wf_size groups;
-    bool long_grid;
 } wf_stage;
 
+/* A stage is one launch, or one for each pass of a split reduction. */
 typedef struct {
-    wf_ref origin; /* in the DAG, or WF_NO_REF */
+    const wf_stage *stage;
+    int pass;
+    int splits; /* the geometry's, or 1 in a last pass that stores one value for each row */
+    wf_size groups;
+    bool grid2d;
+    bool backwards; /* workgroups take their work from the end, where the pass before left it in the cache */
+    bool alike;     /* the plans differ only in their slots, and so share their code */
+} wf_planned_launch;
+
+/* Memory in the workspace. It has the number of the primitive that it holds. */
+typedef struct {
+    wf_ref origin; /* in the DAG, or WF_NO_REF for partial results */
     int op;        /* of the primitive, which may be just a part of that node */
-    wf_size bytes, offset;
+    wf_size bytes; /* 0 if the primitive is never stored */
+    wf_size offset;
 } wf_temporary;
 
 typedef struct {
@@ -178,40 +173,52 @@ typedef struct {
     const wf_request *request;
     wf_arena *arena;
     wf_indices ix;
+    uint8_t *spills; /* per node of the DAG: wf_choices.spills for the plans that it starts */
     WF_ARRAY(wf_plan *) plans;
-    WF_ARRAY(wf_stage) launches;
+    WF_ARRAY(wf_stage) stages;
+    WF_ARRAY(wf_planned_launch) launches;
     WF_ARRAY(wf_temporary) temporaries;
     WF_ARRAY(wf_safe_alias) aliases;
     wf_size workspace_bytes;
 } wf_schedule;
 
-/* The arena has `on_failure` set. `thrift` above 0 gives up speed for fewer registers. */
-wf_status wf_plan_dag(const wf_dag *dag, const wf_request *request, int thrift, wf_arena *arena,
-                      wf_schedule *schedule);
+/* An empty schedule. The arena has `on_failure` set. */
+void wf_schedule_init(wf_schedule *schedule, const wf_dag *dag, const wf_request *request, wf_arena *arena);
+/* Plans the DAG and verifies the result. It may be done again with other `spills`; a plan that comes out the
+ * same then has the same digest. */
+wf_status wf_plan_dag(wf_schedule *schedule);
+wf_status wf_verify_schedule(const wf_schedule *schedule);
+/* Equal for launches that can share a kernel. */
+wf_digest wf_launch_digest(const wf_planned_launch *launch);
 
-const char *wf_plan_name(wf_plan_kind kind);
-/* Describes launch `number`, whose kernel is called `kernel`. */
+/* As wf_launch_info.plan has it, and the start of a kernel's name. */
+const char *wf_plan_name(const wf_plan *plan);
+const char *wf_kernel_stem(const wf_plan *plan);
+/* Launch `number` in words, and the whole schedule as steps. */
 void wf_explain_launch(const wf_schedule *schedule, uint32_t number, const char *kernel, wf_text *text);
+void wf_print_schedule(const wf_schedule *schedule, wf_text *text);
 
 /* The element that a map's thread at `position` takes in one of the geometry's parts. */
-wf_index wf_part_position(wf_indices *ix, const wf_geometry *geometry, wf_index position, int part);
+wf_index wf_part_position(wf_indices *ix, const wf_map_geometry *map, wf_index position, int part);
 /* A map's threads for one period: each takes a whole chunk, an element of the tail, or both. */
-wf_size wf_threads_per_period(wf_sizes *sizes, const wf_geometry *geometry);
+wf_size wf_threads_per_period(wf_sizes *sizes, const wf_map_geometry *map);
 /* A ColumnPlan's first workgroups take the whole chunks of each period, and its last ones the tail. */
 typedef struct {
     int vector;
     wf_size first, per_period; /* the first column of a period that is theirs, and their chunks from there */
     wf_size chunks, groups;
-} wf_columns;
-wf_columns wf_column_share(wf_sizes *sizes, const wf_plan *plan, bool tail);
+} wf_column_share;
+wf_column_share wf_share_columns(wf_sizes *sizes, const wf_plan *plan, bool tail);
 
 /* Where a split reduction's partial results start in their slot, in bytes. */
 wf_size wf_partials_offset(wf_sizes *sizes, const wf_plan *plan, uint32_t step);
 /* Whether the last pass stores anything along the row. */
 bool wf_stores_along_row(const wf_plan *plan);
+/* Flags a step and all that it is computed from, back to reductions. WF_NONE is no step. */
+void wf_need(const wf_plan *plan, bool *needed, uint32_t step);
 
 /* Whether the step is a load that is the same for every row. */
-static inline bool wf_is_common(const wf_plan *plan, uint32_t step)
+static inline bool wf_is_row_invariant(const wf_plan *plan, uint32_t step)
 {
     return plan->steps.at[step].kind == WF_STEP_LOAD && plan->facts[step].uses == WF_REDUCED;
 }

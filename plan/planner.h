@@ -19,8 +19,8 @@ typedef struct {
     bool anchor;
     bool worth_keeping; /* cheaper to store than to compute again */
     bool keep_per_row;  /* likewise, as one value for each reduction of a plan */
-    bool staged;        /* a store that reads only copies, and waits for every reader */
-    bool wide;
+    bool buffered;      /* a store that reads only copies, and waits for every reader */
+    bool index64;
     wf_reason cut;              /* why it is an anchor, if it need not be */
     uint8_t order[WF_MAX_RANK]; /* its axes as its anchors lay them out, outermost first */
 
@@ -29,7 +29,6 @@ typedef struct {
     uint32_t home_step;
     wf_index home_position;
     bool per_row;
-    uint32_t temporary;
 
     struct wf_visit *visits; /* lower.c's memo, and the lowering that it holds for */
     uint32_t visited_by;
@@ -39,8 +38,8 @@ typedef struct {
 typedef struct {
     wf_tensor_type type;
     wf_size strides[WF_MAX_RANK];
-    bool wide;
-    bool staged;
+    bool index64;
+    bool buffered;
     uint32_t read_until, written_until; /* the last stage that does so, plus 1 */
 } wf_layout;
 
@@ -51,12 +50,10 @@ typedef struct {
     wf_arena *arena;
     wf_indices *ix;
     wf_sizes *sizes;
-    int thrift;
     wf_layout *layouts;
     WF_ARRAY(wf_primitive) graph;
-    uint32_t stages, lowerings;
+    uint32_t lowerings;
     wf_steps draft; /* a new plan grows here, and then moves to memory of its own size */
-
 } wf_planner;
 
 /* What one anchor may pull in, and what one plan may grow to. 64 + 24 pointers stay well within the 1024
@@ -78,14 +75,28 @@ static inline bool wf_too_large_to_share(const wf_plan *plan)
 {
     return plan->slots.count + plan->anchors > 24 || plan->steps.count > WF_PLAN_STEPS / 2;
 }
-bool wf_reduces(int op);
+static inline wf_stage *wf_stage_of(const wf_planner *p, const wf_plan *plan)
+{
+    return &p->schedule->stages.at[plan->stage];
+}
+static inline bool wf_reduces(int op) { return wf_op_row(op)->kind == WF_CLASS_REDUCTION; }
 bool wf_is_kernel_call(const wf_node *node);
+
+/* Of a reduction: the length of its axis, and the elements after that axis. */
+static inline wf_size wf_reduced_length(const wf_planner *p, const wf_node *node)
+{
+    return wf_prim(p, node->args[0])->node.shape[node->axis];
+}
+static inline wf_size wf_inner_length(wf_planner *p, const wf_node *node)
+{
+    return wf_size_product(p->sizes, node->shape + node->axis + 1, node->rank - node->axis - 1);
+}
 
 /* layout.c */
 static inline bool wf_is_block(wf_dtype dtype) { return wf_dtypes[dtype].kind == WF_KIND_BLOCK; }
 /* So many elements of a block type, as 32-bit words. */
 wf_size wf_in_words(wf_sizes *sizes, wf_dtype dtype, wf_size elements);
-bool wf_is_wide(const wf_planner *p, wf_size bytes);
+bool wf_needs_index64(const wf_planner *p, wf_size bytes);
 void wf_read_layouts(wf_planner *p);
 
 /* expand.c */
@@ -100,11 +111,26 @@ void wf_bound_anchors(wf_planner *p);
 wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uint8_t *order);
 /* For an output that is smaller than a map by a whole factor, that factor; else 0. The first of each so many
  * threads stores it, provided that the map already loads all that it needs. */
-wf_size wf_rides_along(wf_planner *p, const wf_plan *plan, const wf_primitive *prim);
+wf_size wf_subset_factor(wf_planner *p, const wf_plan *plan, const wf_primitive *prim);
 uint32_t wf_plan_slot(wf_planner *p, wf_plan *plan, wf_slot_kind kind, uint32_t number);
+
+extern const uint8_t wf_row_major[WF_MAX_RANK];
 
 /* fuse.c */
 wf_status wf_fuse(wf_planner *p);
+/* Fusion looks back over so many plans. */
+static inline uint32_t wf_first_candidate(const wf_planner *p)
+{
+    enum { LOOK_BACK = 8 };
+    return p->schedule->plans.count > LOOK_BACK ? p->schedule->plans.count - LOOK_BACK : 0;
+}
+
+/* column_sums.c: has the plan before a sum down columns start on it, and says whether it could. */
+bool wf_start_column_sums(wf_planner *p, wf_ref sum);
+
+/* launches.c */
+void wf_share_stage(wf_planner *p, wf_plan *plan);
+void wf_list_launches(wf_planner *p);
 
 /* facts.c */
 void wf_derive_facts(wf_planner *p, wf_plan *plan);
@@ -118,14 +144,12 @@ bool wf_axis_of(const wf_atom *atom, int variable, wf_axis *axis);
 /* For an access to a whole space with reductions: 1 if its memory runs across the reduced axis, -1 if along.
  */
 int wf_runs_across(const wf_step *step);
-/* Elements per chunk that make every access along `variable` 16 bytes, registers and code size allowing. */
-int wf_natural_vector(const wf_planner *p, const wf_plan *plan, int variable);
 
-/* map_geometry.c and reduce_geometry.c */
-void wf_choose_map_geometry(wf_planner *p, wf_plan *plan);
-void wf_choose_reduce_geometry(wf_planner *p, wf_plan *plan);
-/* How many teams should tally the columns of a row plan; 0 if reading it again is better. */
-wf_size wf_tally_count(const wf_planner *p, const wf_plan *plan);
+/* geometry/ */
+void wf_choose_geometry(wf_planner *p, wf_plan *plan);
+/* How many teams should sum the columns of a plan's rows; 0 if reading them again is better. */
+wf_size wf_summing_teams(const wf_planner *p, const wf_plan *plan);
+int wf_parts(const wf_plan *plan);
 /* `x` in a map whose thread is at `position` in the given part. */
 wf_index wf_in_part(wf_planner *p, const wf_plan *plan, wf_index x, int part);
 

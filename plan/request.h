@@ -12,7 +12,7 @@ typedef struct {
     const wf_target *target;
     uint32_t flags;
     const int64_t *typical_dims; /* the geometry suits these, and the code is right for all */
-    bool wide;                   /* right even when wf_largest_extent reaches WF_NARROW_LIMIT */
+    bool index64;                /* right even when wf_largest_extent reaches WF_NARROW_LIMIT */
     bool unaligned;              /* right for buffers that are not 16-byte aligned, on any target */
     int tuning;                  /* 0 for the planner's geometry; up to WF_TUNINGS - 1 for others to time */
 } wf_request;

@@ -19,18 +19,12 @@ static wf_size padded_bytes(wf_planner *p, const wf_size *shape, int rank, int64
                        wf_size_mul(p->sizes, fixed, step));
 }
 
-static uint32_t new_temporary(wf_planner *p, wf_ref origin, int op, wf_size bytes)
-{
-    *WF_PUSH(p->arena, p->schedule->temporaries) = (wf_temporary){.origin = origin, .op = op, .bytes = bytes};
-    return p->schedule->temporaries.count - 1;
-}
-
 static void store_at_home(wf_planner *p, wf_ref ref)
 {
     wf_primitive *prim = wf_prim(p, ref);
     wf_size bytes = padded_bytes(p, prim->node.shape, prim->node.rank, wf_dtypes[prim->stored].bytes);
-    prim->temporary = new_temporary(p, prim->origin, prim->node.op, bytes);
-    if (prim->node.op == WF_OP_TALLY)
+    p->schedule->temporaries.at[ref] = (wf_temporary){prim->origin, prim->node.op, bytes, 0};
+    if (prim->node.op == WF_OP_COLUMN_SUM)
         return;
     uint32_t slot = wf_plan_slot(p, prim->home, WF_SLOT_TEMPORARY, ref);
     *WF_PUSH(p->arena, prim->home->steps) = (wf_step){
@@ -46,21 +40,17 @@ static void store_at_home(wf_planner *p, wf_ref ref)
     };
 }
 
-/* Until now a temporary's slot has named its primitive, and nothing has stored it. */
+/* Has each primitive that a later plan loads stored by the plan that computes it. */
 void wf_store_temporaries(wf_planner *p)
 {
     wf_schedule *s = p->schedule;
+    s->temporaries.at = WF_NEW(p->arena, wf_temporary, p->graph.count);
+    s->temporaries.count = s->temporaries.capacity = p->graph.count;
     for (uint32_t i = 0; i < s->plans.count; i++)
         for (uint32_t j = 0; j < s->plans.at[i]->slots.count; j++) {
             wf_slot slot = s->plans.at[i]->slots.at[j];
-            if (slot.kind == WF_SLOT_TEMPORARY && wf_prim(p, slot.number)->temporary == WF_NONE)
+            if (slot.kind == WF_SLOT_TEMPORARY && !s->temporaries.at[slot.number].bytes)
                 store_at_home(p, slot.number);
-        }
-    for (uint32_t i = 0; i < s->plans.count; i++)
-        for (uint32_t j = 0; j < s->plans.at[i]->slots.count; j++) {
-            wf_slot *slot = &s->plans.at[i]->slots.at[j];
-            if (slot->kind == WF_SLOT_TEMPORARY)
-                slot->number = wf_prim(p, slot->number)->temporary;
         }
 }
 
@@ -119,7 +109,7 @@ static void release(allocator *a, uint32_t number, uint32_t stage)
 
 static void for_temporaries(allocator *a, uint32_t number, void (*visit)(allocator *, uint32_t, uint32_t))
 {
-    const wf_stage *stage = &a->p->schedule->launches.at[number];
+    const wf_stage *stage = &a->p->schedule->stages.at[number];
     for (int i = 0; i < stage->plan_count; i++)
         for (uint32_t j = 0; j < stage->plans[i]->slots.count; j++)
             if (stage->plans[i]->slots.at[j].kind == WF_SLOT_TEMPORARY)
@@ -133,15 +123,15 @@ void wf_place_temporaries(wf_planner *p)
         wf_plan *plan = s->plans.at[i];
         if (plan->geometry.splits <= 1)
             continue;
-        uint32_t partials =
-            new_temporary(p, WF_NO_REF, WF_OP_COPY, wf_partials_offset(p->sizes, plan, plan->steps.count));
-        plan->partials = wf_plan_slot(p, plan, WF_SLOT_TEMPORARY, partials);
+        plan->partials = wf_plan_slot(p, plan, WF_SLOT_TEMPORARY, s->temporaries.count);
+        wf_size bytes = wf_partials_offset(p->sizes, plan, plan->steps.count);
+        *WF_PUSH(p->arena, s->temporaries) = (wf_temporary){WF_NO_REF, WF_OP_COPY, bytes, 0};
     }
     allocator a = {.p = p, .last_stage = WF_NEW(p->arena, uint32_t, s->temporaries.count)};
     a.placed = WF_NEW(p->arena, bool, s->temporaries.count);
-    for (uint32_t stage = 0; stage < s->launches.count; stage++)
+    for (uint32_t stage = 0; stage < s->stages.count; stage++)
         for_temporaries(&a, stage, note_use);
-    for (uint32_t stage = 0; stage < s->launches.count; stage++) {
+    for (uint32_t stage = 0; stage < s->stages.count; stage++) {
         for_temporaries(&a, stage, claim);
         for_temporaries(&a, stage, release);
     }

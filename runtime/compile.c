@@ -7,7 +7,7 @@
 
 #include "base/float_mode.h"
 #include "base/handle.h"
-#include "emit/build.h"
+#include "emit/compiler.h"
 #include "emit/unit.h"
 #include "runtime/api.h"
 #include "runtime/binding.h"
@@ -30,7 +30,7 @@ wf_status wf_build_variant(const wf_body *body, int slot, int tuning, bool keep_
     wf_request request = {.target = body->target,
                           .flags = body->flags & CODE_FLAGS,
                           .typical_dims = dims,
-                          .wide = slot & WF_SLOT_WIDE,
+                          .index64 = slot & WF_SLOT_WIDE,
                           .unaligned = slot & WF_SLOT_UNALIGNED,
                           .tuning = tuning};
     *variant = wf_variant_new();

@@ -21,7 +21,7 @@ static wf_op op_of(wf_combine how)
 wf_chunk wf_ir_combine(wf_builder *b, wf_combine how, wf_type type, wf_chunk x, wf_chunk y)
 {
     wf_chunk operands[] = {x, y};
-    if (how == WF_COMBINE_PEAK && is_real(type))
+    if (how == WF_COMBINE_SOFTMAX_MAX && is_real(type))
         return wf_apply(b, WF_SINGLY, ignoring_nans, WF_OP_MAXIMUM, type, operands);
     return wf_ir_op(b, op_of(how), type, operands);
 }

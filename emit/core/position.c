@@ -136,6 +136,21 @@ void wf_bind(wf_emitter *e, wf_piece *piece, int variable, wf_index first, int s
         piece->at[variable][i] = wf_index_affine(e->ix, first, 1, (wf_size)i * step);
 }
 
+wf_index wf_confined(wf_emitter *e, wf_index x, wf_size extent)
+{
+    return wf_variable(e, wf_index_ir(e, x), extent);
+}
+
+wf_index wf_chunk_start(wf_emitter *e, wf_index chunk, int vector, wf_size length)
+{
+    wf_size chunks;
+    if (!WF_SIZE_IS_DYNAMIC(length) || wf_size_divides(e->sizes, length, vector, &chunks))
+        return wf_index_affine(e->ix, wf_confined(e, chunk, wf_size_div(e->sizes, length, vector)), vector,
+                               0);
+    return wf_confined(e, wf_index_affine(e->ix, chunk, vector, 0),
+                       wf_size_sub(e->sizes, length, vector - 1));
+}
+
 wf_piece *wf_owner(const wf_emitter *e, wf_piece *piece, uint32_t step)
 {
     while (piece->outer && !(e->plan->facts[step].uses & piece->binds))
@@ -147,11 +162,11 @@ typedef struct {
     wf_emitter *e;
     wf_piece *piece;
     int element;
-} element_binding;
+} element_place;
 
 static wf_index bind_element(void *user, const wf_atom *variable)
 {
-    element_binding *at = user;
+    element_place *at = user;
     if (variable->variable < WF_PLAN_VARS)
         return at->piece->at[variable->variable][at->element];
     const wf_chunk *rows = wf_value_of(at->e, at->piece, (uint32_t)(variable->variable - WF_VAR_STEP));
@@ -160,6 +175,6 @@ static wf_index bind_element(void *user, const wf_atom *variable)
 
 wf_index wf_index_at(wf_emitter *e, wf_piece *piece, wf_index x, int element)
 {
-    element_binding binding = {e, piece, element};
-    return wf_index_substitute(e->ix, x, bind_element, &binding);
+    element_place place = {e, piece, element};
+    return wf_index_substitute(e->ix, x, bind_element, &place);
 }

@@ -1,4 +1,4 @@
-#include "emit/team.h"
+#include "emit/core/team.h"
 
 #include <math.h>
 
@@ -7,7 +7,7 @@ static wf_combine combine_for(int op)
     switch (op) {
     case WF_OP_MAX: return WF_COMBINE_MAX;
     case WF_OP_MIN: return WF_COMBINE_MIN;
-    case WF_OP_PEAK: return WF_COMBINE_PEAK;
+    case WF_OP_SOFTMAX_MAX: return WF_COMBINE_SOFTMAX_MAX;
     default: return WF_COMBINE_SUM;
     }
 }
@@ -23,8 +23,8 @@ wf_pass wf_start_pass(wf_team *t, int number)
             continue;
         wf_reduction reduction = {i, combine_for(step->op), step->type, -1};
         for (int earlier = 0; earlier < pass.count; earlier++)
-            if (pass.reductions[earlier].step == plan->facts[i].peak)
-                reduction.peak = earlier;
+            if (pass.reductions[earlier].step == plan->facts[i].softmax_max)
+                reduction.softmax_max = earlier;
         pass.reductions[pass.count++] = reduction;
     }
     return pass;
@@ -99,16 +99,16 @@ static void fold_pieces(wf_team *t, const wf_reduction *r, wf_chunk *running, wf
     }
 }
 
-/* The peak, or 0 while nothing above -inf has been seen, so that -inf - -inf never comes up. */
-static wf_chunk finite_peak(wf_team *t, wf_type type, wf_chunk peak)
+/* The maximum, or 0 while nothing above -inf has been seen, so that -inf - -inf never comes up. */
+static wf_chunk finite_max(wf_team *t, wf_type type, wf_chunk maximum)
 {
-    wf_chunk empty = binary(t, WF_OP_EQ, type, peak, number(t, type, -INFINITY));
-    return wf_ir_op(t->e->b, WF_OP_WHERE, type, (wf_chunk[]){empty, number(t, type, 0), peak});
+    wf_chunk empty = binary(t, WF_OP_EQ, type, maximum, number(t, type, -INFINITY));
+    return wf_ir_op(t->e->b, WF_OP_WHERE, type, (wf_chunk[]){empty, number(t, type, 0), maximum});
 }
 
-static wf_chunk weight(wf_team *t, wf_type type, wf_chunk x, wf_chunk peak)
+static wf_chunk weight(wf_team *t, wf_type type, wf_chunk x, wf_chunk maximum)
 {
-    return wf_ir_exp_of_negative(t->e->b, type, binary(t, WF_OP_SUB, type, x, peak));
+    return wf_ir_exp_of_negative(t->e->b, type, binary(t, WF_OP_SUB, type, x, maximum));
 }
 
 /* A sum of exp(x - from), as a sum of exp(x - to). */
@@ -129,17 +129,18 @@ void wf_accumulate(wf_team *t, wf_pass *pass, wf_piece *const *pieces, int count
     wf_chunk *chunks = WF_NEW(e->arena, wf_chunk, (size_t)count);
     for (int i = 0; i < pass->count && count; i++) {
         const wf_reduction *r = &pass->reductions[i];
-        const wf_step *step = &e->plan->steps.at[r->peak < 0 ? r->step : pass->reductions[r->peak].step];
+        const wf_step *step =
+            &e->plan->steps.at[r->softmax_max < 0 ? r->step : pass->reductions[r->softmax_max].step];
         for (int p = 0; p < count; p++)
             chunks[p] = *wf_value_of(e, pieces[p], step->args[0]);
-        if (r->peak >= 0) {
-            wf_chunk peak = finite_peak(t, r->type, pass->running[r->peak]);
+        if (r->softmax_max >= 0) {
+            wf_chunk maximum = finite_max(t, r->type, pass->running[r->softmax_max]);
             if (before[i].count)
-                pass->running[i] = rebase(t, r->type, before[i], before[r->peak], peak);
+                pass->running[i] = rebase(t, r->type, before[i], before[r->softmax_max], maximum);
             for (int p = 0; p < count; p++)
-                chunks[p] = weight(t, r->type, chunks[p], peak);
+                chunks[p] = weight(t, r->type, chunks[p], maximum);
         }
-        fold_pieces(t, r, &pass->running[i], pieces, count, chunks, step->op == WF_OP_DOT);
+        fold_pieces(t, r, &pass->running[i], pieces, count, chunks, step->op == WF_OP_SUM_OF_SQUARES);
     }
 }
 
@@ -150,10 +151,10 @@ void wf_accumulate_partials(wf_team *t, wf_pass *pass, wf_piece *const *pieces, 
         const wf_reduction *r = &pass->reductions[i];
         wf_chunk *chunks =
             wf_arena_copy(t->e->arena, partials + (ptrdiff_t)i * count, (size_t)count, sizeof *chunks);
-        if (r->peak >= 0) {
-            wf_chunk peak = finite_peak(t, r->type, pass->running[r->peak]);
+        if (r->softmax_max >= 0) {
+            wf_chunk maximum = finite_max(t, r->type, pass->running[r->softmax_max]);
             for (int p = 0; p < count; p++)
-                chunks[p] = rebase(t, r->type, chunks[p], partials[r->peak * count + p], peak);
+                chunks[p] = rebase(t, r->type, chunks[p], partials[r->softmax_max * count + p], maximum);
         }
         fold_pieces(t, r, &pass->running[i], pieces, count, chunks, false);
     }
@@ -249,8 +250,8 @@ static void combine_column(wf_team *t, const wf_reduction *r, wf_chunk *running)
 {
     wf_emitter *e = t->e;
     const wf_geometry *g = &e->plan->geometry;
-    int teams = g->block / g->team;
-    if (g->team == 1)
+    int teams = g->block / t->g->size;
+    if (t->g->size == 1)
         return;
     if (t->exchange)
         wf_ir_barrier(e->b);
@@ -276,16 +277,16 @@ void wf_combine_team(wf_team *t, wf_pass *pass, int width)
 {
     const wf_chunk *own = snapshot(t, pass);
     bool *chosen = WF_NEW(t->e->arena, bool, (size_t)pass->count);
-    /* An online softmax's sums wait for the team's peak, and are brought to it first. */
+    /* An online softmax's sums wait for the team's maximum, and are brought to it first. */
     for (int online = 0; online < 2; online++) {
         bool any = false;
         for (int i = 0; i < pass->count; i++) {
             const wf_reduction *r = &pass->reductions[i];
-            chosen[i] = (r->peak >= 0) == online;
+            chosen[i] = (r->softmax_max >= 0) == online;
             any |= chosen[i];
             if (chosen[i] && online)
-                pass->running[i] =
-                    rebase(t, r->type, own[i], own[r->peak], finite_peak(t, r->type, pass->running[r->peak]));
+                pass->running[i] = rebase(t, r->type, own[i], own[r->softmax_max],
+                                          finite_max(t, r->type, pass->running[r->softmax_max]));
             if (chosen[i] && t->columns)
                 combine_column(t, r, &pass->running[i]);
         }
@@ -299,9 +300,10 @@ void wf_publish(wf_team *t, const wf_pass *pass)
     wf_chunk *values = snapshot(t, pass);
     for (int i = 0; i < pass->count; i++) {
         const wf_reduction *r = &pass->reductions[i];
-        if (r->peak >= 0) { /* NaN if the whole row is -inf, as the formula has it */
-            wf_chunk peak = values[r->peak];
-            values[i] = binary(t, WF_OP_ADD, r->type, values[i], binary(t, WF_OP_SUB, r->type, peak, peak));
+        if (r->softmax_max >= 0) { /* NaN if the whole row is -inf, as the formula has it */
+            wf_chunk maximum = values[r->softmax_max];
+            values[i] =
+                binary(t, WF_OP_ADD, r->type, values[i], binary(t, WF_OP_SUB, r->type, maximum, maximum));
         }
         wf_remember(t->e, &t->row->values[r->step], &values[i]);
     }

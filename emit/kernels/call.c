@@ -1,8 +1,8 @@
-/* intrinsic.c: the kernel of an IntrinsicPlan: hand-written code, with the plan's steps inlined at each of
+/* call.c: hand-written code, with the plan's steps inlined at each of
  * its loads and stores. Nothing is memoised from one of those to the next, for neither need dominate the
  * other. */
-#include "jit/intrinsic.h"
 #include "emit/emitter.h"
+#include "jit/intrinsic.h"
 
 static wf_piece *piece_at(wf_emitter *e, int variable, wf_ir index, int count, wf_size elements)
 {
@@ -23,7 +23,7 @@ static wf_chunk load(void *user, int operand, wf_ir index, wf_type type, int cou
     uint32_t trail = e->trail.count, step = (uint32_t)e->plan->operands[operand].step;
     wf_piece *piece = piece_at(e, WF_VAR_OPERAND, index, count, e->plan->operands[operand].elements);
     bool *needed = wf_no_steps(e);
-    wf_need(e, needed, step);
+    wf_need(e->plan, needed, step);
     wf_prefetch(e, &piece, 1, needed, 0);
     wf_chunk values = converted(e, e->plan->steps.at[step].type, type, *wf_value_of(e, piece, step));
     wf_forget(e, trail);
@@ -43,17 +43,17 @@ static void store(void *user, wf_ir index, wf_type type, wf_chunk values)
     wf_forget(e, trail);
 }
 
-void wf_emit_intrinsic(wf_emitter *e, wf_ir group, wf_ir shared)
+void wf_emit_call(wf_emitter *e, wf_ir group)
 {
     const wf_plan *plan = e->plan;
     wf_hooks hooks = {.user = e,
                       .group = wf_ir_resize(e->b, group, WF_I64),
-                      .shared = shared,
+                      .shared = e->call_lds,
                       .operand_count = plan->intrinsic->operand_count,
                       .load = load,
                       .store = store};
     for (int i = 0; i < WF_MAX_INTRINSIC_PARAMS; i++)
-        hooks.params[i] = wf_size_ir(e, plan->call.params[i], WF_I64);
-    wf_ir_inline_intrinsic(e->b, wf_intrinsic_bitcode(plan->intrinsic, e->target->name), plan->call.entry,
-                           &hooks);
+        hooks.params[i] = wf_size_ir(e, plan->geometry.call.params[i], WF_I64);
+    wf_ir_inline_intrinsic(e->b, wf_intrinsic_bitcode(plan->intrinsic, e->target->name),
+                           plan->geometry.call.entry, &hooks);
 }

@@ -1,6 +1,6 @@
-/* build.h: from a DAG to an executable. */
-#ifndef WF_EMIT_BUILD_H
-#define WF_EMIT_BUILD_H
+/* compiler.h: from a DAG to an executable. */
+#ifndef WF_EMIT_COMPILER_H
+#define WF_EMIT_COMPILER_H
 
 #include "emit/executable.h"
 #include "plan/request.h"

@@ -2,14 +2,6 @@
 #include "emit/emitter.h"
 #include "jit/intrinsic.h"
 
-wf_chunk wf_spread(const wf_chunk *chunk, int count)
-{
-    wf_chunk spread = {.count = count};
-    for (int i = 0; i < count; i++)
-        spread.at[i] = wf_value_at(chunk, i);
-    return spread;
-}
-
 static wf_chunk collapsed(wf_chunk chunk)
 {
     for (int i = 1; i < chunk.count; i++)
@@ -78,7 +70,7 @@ static wf_chunk apply(wf_emitter *e, const wf_step *step, const wf_chunk *const 
 
 static bool is_in_lds(const wf_emitter *e, const wf_piece *piece, uint32_t number)
 {
-    return piece->common_chunk && wf_is_common(e->plan, number);
+    return piece->lds_chunk && wf_is_row_invariant(e->plan, number);
 }
 
 static wf_chunk without_operands(wf_emitter *e, wf_piece *piece, uint32_t number)
@@ -91,7 +83,7 @@ static wf_chunk without_operands(wf_emitter *e, wf_piece *piece, uint32_t number
         return wf_dtypes[step->type].bytes == 1 ? wf_ir_cast(e->b, WF_I32, step->type, scalar) : scalar;
     }
     if (is_in_lds(e, piece, number))
-        return wf_read_common(e, piece, number);
+        return wf_read_row_invariant(e, piece, number);
     if (step->kind == WF_STEP_LOAD) {
         if (!piece->loads[number]) {
             wf_batch *batch = wf_new_batch(e);
@@ -166,17 +158,6 @@ const wf_chunk *wf_value_of(wf_emitter *e, wf_piece *piece, uint32_t number)
 
 bool *wf_no_steps(wf_emitter *e) { return WF_NEW(e->arena, bool, e->plan->steps.count); }
 
-void wf_need(wf_emitter *e, bool *needed, uint32_t number)
-{
-    if (number == WF_NONE || needed[number])
-        return;
-    const wf_step *step = &e->plan->steps.at[number];
-    needed[number] = true;
-    wf_need(e, needed, step->guard);
-    for (uint32_t i = 0; i < step->arity && step->kind != WF_STEP_REDUCE; i++)
-        wf_need(e, needed, step->args[i]);
-}
-
 bool *wf_needed_by_some_stores(wf_emitter *e, bool per_row, int first, int last)
 {
     bool *needed = wf_no_steps(e);
@@ -184,14 +165,14 @@ bool *wf_needed_by_some_stores(wf_emitter *e, bool per_row, int first, int last)
         const wf_step *step = &e->plan->steps.at[i];
         int level = e->plan->facts[i].level;
         if (step->kind == WF_STEP_STORE && step->per_row == per_row && level >= first && level <= last)
-            wf_need(e, needed, i);
+            wf_need(e->plan, needed, i);
     }
     return needed;
 }
 
 bool *wf_needed_by_stores(wf_emitter *e, bool per_row)
 {
-    return wf_needed_by_some_stores(e, per_row, 0, e->plan->geometry.passes);
+    return wf_needed_by_some_stores(e, per_row, 0, e->plan->passes);
 }
 
 void wf_prefetch(wf_emitter *e, wf_piece *const *pieces, int count, const bool *needed, int level)
@@ -217,7 +198,7 @@ void wf_prefetch(wf_emitter *e, wf_piece *const *pieces, int count, const bool *
 void wf_store_pieces(wf_emitter *e, wf_piece *const *pieces, int count, const bool *needed)
 {
     const wf_plan *plan = e->plan;
-    wf_prefetch(e, pieces, count, needed, plan->geometry.passes);
+    wf_prefetch(e, pieces, count, needed, plan->passes);
     wf_batch *batch = wf_new_batch(e);
     for (uint32_t i = 0; i < plan->steps.count; i++) {
         const wf_step *step = &plan->steps.at[i];

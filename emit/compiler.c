@@ -1,4 +1,4 @@
-#include "emit/build.h"
+#include "emit/compiler.h"
 
 #include "emit/kernel.h"
 
@@ -43,7 +43,7 @@ static wf_size keep_size(build *b, wf_size size)
     return *kept;
 }
 
-static wf_arg argument_for(build *b, const wf_stage *launch, wf_parameter param)
+static wf_arg argument_for(build *b, const wf_planned_launch *launch, wf_parameter param)
 {
     wf_arg arg = {.kind = param.kind,
                   .bytes = param.type == WF_POINTER ? 8 : (uint32_t)wf_dtypes[param.type].bytes};
@@ -51,7 +51,7 @@ static wf_arg argument_for(build *b, const wf_stage *launch, wf_parameter param)
         arg.value = keep_size(b, param.value);
         return arg;
     }
-    wf_slot slot = launch->plans[param.sibling]->slots.at[param.value];
+    wf_slot slot = launch->stage->plans[param.plan_number]->slots.at[param.value];
     arg.kind = slot.kind == WF_SLOT_SCALAR ? WF_ARG_SCALAR : WF_ARG_BUFFER;
     arg.value = slot.number;
     if (slot.kind == WF_SLOT_TEMPORARY) {
@@ -61,23 +61,22 @@ static wf_arg argument_for(build *b, const wf_stage *launch, wf_parameter param)
     return arg;
 }
 
-static wf_status emit_new_kernel(build *b, const wf_stage *launch, kernel *k)
+static wf_status emit_new_kernel(build *b, const wf_planned_launch *launch, kernel *k)
 {
-    static const char *const stems[] = {"map", "rows", "columns", "intrinsic"};
     wf_executable *executable = b->executable;
     char name[32];
     k->number = executable->kernels.count;
-    int length = snprintf(name, sizeof name, "wf_%s_%u", stems[launch->plans[0]->kind], k->number);
+    int length = snprintf(name, sizeof name, "wf_%s_%u", wf_kernel_stem(launch->stage->plans[0]), k->number);
     k->name = wf_arena_copy(&executable->arena, name, (size_t)length + 1, 1);
     *WF_PUSH(&executable->arena, executable->kernels) =
-        (wf_kernel_info){.name = k->name, .block = launch->plans[0]->geometry.block};
+        (wf_kernel_info){.name = k->name, .block = launch->stage->plans[0]->geometry.block};
     return wf_emit_kernel(b->unit, &b->schedule, launch, k->name, &b->scratch, &k->params);
 }
 
 static wf_status add_launch(build *b, uint32_t number)
 {
-    const wf_stage *launch = &b->schedule.launches.at[number];
-    wf_digest digest = wf_kernel_digest(launch);
+    const wf_planned_launch *launch = &b->schedule.launches.at[number];
+    wf_digest digest = wf_launch_digest(launch);
     kernel *k = wf_table_at(&b->kernels, &digest, sizeof digest, sizeof *k);
     if (!k->name)
         WF_TRY(emit_new_kernel(b, launch, k));
@@ -94,9 +93,9 @@ static wf_status add_launch(build *b, uint32_t number)
                        "a kernel needs %u bytes of arguments, over the limit of %d; use fewer dims", bytes,
                        WF_MAX_ARG_BYTES);
     wf_kernel_launch added = {k->number,
-                              wf_plan_name(launch->plans[0]->kind),
+                              wf_plan_name(launch->stage->plans[0]),
                               keep_size(b, launch->groups),
-                              launch->long_grid,
+                              launch->grid2d,
                               k->params.count,
                               bytes,
                               args};
@@ -109,7 +108,9 @@ static wf_status plan_and_emit(build *b, const wf_dag *dag, const wf_request *re
 {
     wf_executable *executable = b->executable;
     wf_schedule *schedule = &b->schedule;
-    WF_TRY(wf_plan_dag(dag, request, thrift, &b->arena, schedule));
+    wf_schedule_init(schedule, dag, request, &b->arena);
+    memset(schedule->spills, thrift, dag->nodes.count);
+    WF_TRY(wf_plan_dag(schedule));
 
     const wf_size_row *rows = wf_sizes_rows(dag->sizes, &b->dag_rows);
     for (uint32_t i = 0; i < b->dag_rows; i++)
@@ -168,7 +169,7 @@ static bool spills(const wf_executable *executable)
     for (uint32_t i = 0; i < executable->launches.count; i++) {
         const wf_kernel_launch *launch = &executable->launches.at[i];
         if (executable->kernels.at[launch->kernel].scratch_bytes &&
-            launch->plan != wf_plan_name(WF_INTRINSIC_PLAN))
+            strcmp(launch->plan, "IntrinsicPlan") != 0)
             return true;
     }
     return false;

@@ -1,0 +1,84 @@
+/* geometry.h: how a plan's elements are spread over the threads of a chip.
+ *
+ * Each kind has a row below, a file in plan/geometry/ that chooses and describes it, and a file in
+ * emit/kernels/ that builds its kernel. A plan takes the first kind for its form that accepts it.
+ */
+#ifndef WF_PLAN_GEOMETRY_H
+#define WF_PLAN_GEOMETRY_H
+
+#include "jit/size.h"
+
+#define WF_GEOMETRIES(X) /* id, name, the form of its plans, the name in wf_launch_info, kernels' names */ \
+    X(TRANSPOSE, transpose, POINTWISE, "ElementwisePlan", "map")                                           \
+    X(MAP, map, POINTWISE, "ElementwisePlan", "map")                                                       \
+    X(COLUMNS, columns, REDUCTION, "ColumnPlan", "columns")                                                \
+    X(ROWS, rows, REDUCTION, "RowNormPlan", "rows")                                                        \
+    X(CALL, call, CALL, "IntrinsicPlan", "intrinsic")
+
+/* An axis of the iteration space: position = (kept / stride) % extent. */
+typedef struct {
+    wf_size stride, extent;
+} wf_axis;
+
+/* One flat space, in chunks. */
+typedef struct {
+    int vector;           /* neighbouring elements in a chunk */
+    int unroll;           /* chunks that a thread holds at once */
+    wf_size chunk_stride; /* chunks from one of those to the next */
+    wf_size period;       /* no chunk crosses a multiple of this */
+    wf_axis parted;       /* a thread takes the same place in each of `parts` equal parts of this axis */
+    int parts;
+} wf_map_geometry;
+
+/* Each thread turns a small square in its registers. */
+typedef struct {
+    struct {
+        wf_axis axis;
+        int vector; /* the square's side */
+        int lanes;  /* threads of a tile */
+    } sides[2];     /* the first has a stride of 1 */
+} wf_transpose_geometry;
+
+/* What rows and columns have in common: a team of threads shares each reduction. */
+typedef struct {
+    int size;           /* threads */
+    int vector, unroll; /* as in a map */
+    wf_size rounds;     /* of size * unroll chunks, for each workgroup */
+    bool in_registers;  /* the values stay there from pass to pass; else each pass loads them again */
+    int prefetch_bytes; /* a thread loads all its chunks at once if each element takes no more than this */
+    int finishers;      /* threads that combine the partial results of a split */
+} wf_team_geometry;
+
+/* Chunks lie along the reduced axis. */
+typedef struct {
+    wf_team_geometry team;
+    wf_size summing_teams;   /* if not 0, only so many teams: each visits many rows and sums their columns */
+    int row_invariant_bytes; /* if not 0, the LDS that holds the operands that are the same for all rows */
+} wf_rows_geometry;
+
+/* Chunks lie across the reduced axis, and each serves several reductions at once. */
+typedef struct {
+    wf_team_geometry team;
+    wf_size period; /* no chunk crosses a multiple of this */
+} wf_columns_geometry;
+
+/* What a hand-written kernel's rule gave. */
+typedef wf_intrinsic_geometry wf_call_geometry;
+
+#define WF_GEOMETRY_ID(id, ...) WF_GEOMETRY_##id,
+typedef enum { WF_GEOMETRIES(WF_GEOMETRY_ID) WF_GEOMETRY_COUNT } wf_geometry_kind;
+
+/* Compared as bytes, so it is cleared whole before it is filled. */
+typedef struct {
+    wf_geometry_kind kind;
+    int block;      /* threads of a workgroup */
+    wf_size groups; /* workgroups, not counting splits */
+    int splits;     /* above 1, so many workgroups share each reduction, with a launch for each pass */
+    bool grid2d;    /* the workgroups may outnumber what one axis of a grid holds */
+#define WF_GEOMETRY_MEMBER(id, name, ...) wf_##name##_geometry name;
+    union {
+        WF_GEOMETRIES(WF_GEOMETRY_MEMBER)
+    };
+} wf_geometry;
+
+#endif

@@ -1,0 +1,46 @@
+/* call.c: a hand-written kernel brings a rule for its own geometry. */
+#include "jit/intrinsic.h"
+#include "plan/geometry/kinds.h"
+
+#include <string.h>
+
+bool wf_choose_call(wf_planner *p, wf_plan *plan)
+{
+    const wf_target *target = p->request->target;
+    const wf_primitive *prim = wf_prim(p, plan->first_anchor);
+    wf_geometry *g = &plan->geometry;
+    wf_call_site site;
+    wf_call_site_init(&site, plan->intrinsic, prim->operand_types, prim->node.number.i, p->sizes,
+                      p->request->typical_dims);
+    site.call.target = target->name;
+    site.call.wave_size = target->wave_size;
+    site.call.compute_units = target->compute_units;
+    site.call.lds_bytes = target->lds_per_group;
+    site.call.flags = p->request->flags;
+    plan->intrinsic->geometry(&site.call, &g->call);
+    if (!g->call.entry || g->call.groups < 0 || g->call.block < 1 || g->call.block > WF_MAX_BLOCK ||
+        g->call.lds_bytes < 0 || g->call.lds_bytes > target->lds_per_group)
+        return false;
+    g->call.entry = wf_arena_copy(p->arena, g->call.entry, strlen(g->call.entry) + 1, 1);
+    g->kind = WF_GEOMETRY_CALL;
+    g->block = g->call.block;
+    g->groups = g->call.groups;
+    g->splits = 1;
+    g->grid2d = WF_SIZE_IS_DYNAMIC(g->groups);
+    return true;
+}
+
+void wf_explain_call(const wf_schedule *s, const wf_plan *plan, wf_text *text)
+{
+    wf_text_printf(text, "%s, entry %s, on %" PRId64 " of the workgroups", plan->intrinsic->name,
+                   plan->geometry.call.entry, wf_typical(s, plan->geometry.groups));
+}
+
+void wf_print_call_geometry(const wf_schedule *s, const wf_geometry *g, wf_text *text)
+{
+    wf_text_printf(text, " entry=%s", g->call.entry);
+    WF_PRINT_FIELD(g->call, lds_bytes);
+    WF_PRINT_FIELD(g->call, waves_per_simd);
+    for (int i = 0; i < WF_MAX_INTRINSIC_PARAMS; i++)
+        wf_print_field(s, (char[]){'p', (char)('0' + i), 0}, g->call.params[i], text);
+}
