@@ -1,6 +1,8 @@
 # The runtime layer, and the two shared libraries that users link.
 get_property(layers GLOBAL PROPERTY WF_LAYERS)
 wf_layer(wf_runtime ${layers})
+file(GLOB parts CONFIGURE_DEPENDS cache/*.c drivers/*.c)
+target_sources(wf_runtime PRIVATE ${parts})
 target_compile_definitions(wf_runtime PRIVATE WF_VERSION="${PROJECT_VERSION}")
 
 # wf_shared_library(NAME SOURCE...)
@@ -23,7 +25,7 @@ endforeach()
 target_link_libraries(wavefuse PRIVATE ${layers})
 
 # What runs an exported program on a GPU, and no more. The linker takes the few tables that it needs from below.
-wf_shared_library(wavefuse_runtime api.c binding.c cuda.c device.c format.c hip.c hip_library.c inspect.c launch.c
-                  modules.c overlap.c program.c workspaces.c standalone/absent.c)
+wf_shared_library(wavefuse_runtime binding.c device.c format.c inspect.c launch.c modules.c overlap.c program.c public.c
+                  variants.c workspaces.c drivers/cuda.c drivers/hip.c drivers/hip_library.c standalone/absent.c)
 target_compile_definitions(wavefuse_runtime PRIVATE WF_VERSION="${PROJECT_VERSION}")
 target_link_libraries(wavefuse_runtime PRIVATE wf_plan wf_jit)

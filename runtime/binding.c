@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "plan/request.h"
 
 enum { MAX_GRID_HEIGHT = 65535 };
 
@@ -89,40 +88,6 @@ static wf_status measure(const wf_buffer *buffer, const int64_t *values, int64_t
     return overflow && !empty ? too_large() : WF_OK;
 }
 
-int64_t wf_dims_product(const wf_signature *signature, uint64_t chosen, const int64_t *dims)
-{
-    int64_t product = 1;
-    for (uint32_t i = 0; i < signature->dim_count; i++)
-        if ((chosen >> i & 1) && __builtin_mul_overflow(product, dims[i], &product))
-            product = INT64_MAX;
-    return product;
-}
-
-int wf_batch_class(const wf_signature *signature, const int64_t *dims)
-{
-    if (!signature->batch_dims)
-        return WF_BATCH_ANY;
-    int64_t batch = wf_dims_product(signature, signature->batch_dims, dims);
-    int class = WF_BATCH_TINY;
-    while (class < WF_BATCH_HUGE && batch > signature->class_ends[class])
-        class++;
-    return class;
-}
-
-/* Program files rest on these ends, and wf_slot_name spells them out. Lengths up to 4096 meet three classes,
- * so with the step to wide indices they take at most four variants. */
-int wf_length_class(const wf_signature *signature, const int64_t *dims)
-{
-    static const int64_t ends[WF_LENGTH_CLASSES] = {0, 64, 1 << 10, 1 << 15, 1 << 20, INT64_MAX};
-    if (!signature->length_dims)
-        return WF_LENGTH_ANY;
-    int64_t length = wf_dims_product(signature, signature->length_dims, dims);
-    int class = WF_LENGTH_ANY + 1;
-    while (length > ends[class])
-        class++;
-    return class;
-}
-
 wf_status wf_bind_dims(wf_binding *b, const wf_signature *signature, const int64_t *dims, size_t dim_count)
 {
     b->signature = signature;
@@ -139,10 +104,7 @@ wf_status wf_bind_dims(wf_binding *b, const wf_signature *signature, const int64
         return wf_out_of_memory();
     for (uint32_t i = 0; i < signature->buffer_count; i++)
         WF_TRY(measure(&signature->buffers[i], b->values, &b->spans[i]));
-    b->slot = wf_class_slot(wf_batch_class(signature, b->dims), wf_length_class(signature, b->dims));
-    if (WF_SIZE_IS_DYNAMIC(signature->extent) &&
-        wf_size_lookup(b->values, signature->extent) >= WF_NARROW_LIMIT)
-        b->slot |= WF_SLOT_WIDE;
+    b->variant_id = wf_choose_variant(signature, b->dims, b->values);
     return WF_OK;
 }
 
@@ -178,7 +140,7 @@ wf_status wf_bind_arguments(wf_binding *b, const wf_target *target)
         low_bits |= (uintptr_t)args->buffers[i];
     }
     if (target && !target->unaligned_access && low_bits % WF_VECTOR_BYTES)
-        b->slot |= WF_SLOT_UNALIGNED;
+        b->variant_id |= WF_VARIANT_UNALIGNED;
     return WF_OK;
 }
 
@@ -208,12 +170,12 @@ wf_status wf_bind_variant(wf_binding *b, wf_variant *variant)
     return WF_OK;
 }
 
-wf_status wf_bind_program(wf_binding *b, wf_use *use, const int64_t *dims, size_t dim_count)
+wf_status wf_bind_program(wf_binding *b, wf_program_handle *handle, const int64_t *dims, size_t dim_count)
 {
-    WF_TRY(wf_bind_dims(b, &use->body->signature, dims, dim_count));
-    wf_variant *variant = use->body->tuned[b->slot];
+    WF_TRY(wf_bind_dims(b, &handle->compiled->signature, dims, dim_count));
+    wf_variant *variant = handle->compiled->tuned[b->variant_id];
     if (!variant)
-        WF_TRY(wf_variant_for(use, b->slot, b->dims, &variant));
+        WF_TRY(wf_variant_for(handle, b->variant_id, b->dims, &variant));
     return wf_bind_variant(b, variant);
 }
 

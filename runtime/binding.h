@@ -15,7 +15,7 @@ struct wf_binding {
     const int64_t *dims;
     int64_t *values; /* of the signature's rows */
     int64_t *spans;  /* per buffer: the bytes from its pointer to the end of its last element */
-    int slot;
+    int variant_id;
 
     wf_variant *variant;
     int64_t *variant_values;
@@ -30,7 +30,7 @@ struct wf_binding {
 
 /* The steps, in order. After wf_bind_dims, whether it failed or not, wf_unbind is due. */
 wf_status wf_bind_dims(wf_binding *b, const wf_signature *signature, const int64_t *dims, size_t dim_count);
-/* Checks the pointers and scalars of `args`, and moves to an unaligned slot if the target needs one. */
+/* Checks the pointers and scalars of `args`, and moves to an unaligned variant if the target needs one. */
 wf_status wf_bind_arguments(wf_binding *b, const wf_target *target);
 /* May be called again, with another variant. */
 wf_status wf_bind_variant(wf_binding *b, wf_variant *variant);
@@ -39,15 +39,10 @@ wf_status wf_check_overlaps(const wf_binding *b);
 void wf_unbind(wf_binding *b);
 
 /* Dims and variant in one step, for looking at a program without launching it. wf_unbind is due. */
-wf_status wf_bind_program(wf_binding *b, wf_use *use, const int64_t *dims, size_t dim_count);
+wf_status wf_bind_program(wf_binding *b, wf_program_handle *handle, const int64_t *dims, size_t dim_count);
 
 /* The grid of one launch of the bound variant; x is 0 if there is no work. */
 void wf_launch_grid(const wf_binding *b, const wf_kernel_launch *launch, uint32_t grid[3]);
-
-/* The product of the dims that have a bit in `chosen`, saturating. */
-int64_t wf_dims_product(const wf_signature *signature, uint64_t chosen, const int64_t *dims);
-int wf_batch_class(const wf_signature *signature, const int64_t *dims);
-int wf_length_class(const wf_signature *signature, const int64_t *dims);
 
 static inline bool wf_is_written(const wf_buffer *buffer) { return buffer->is_output || buffer->is_stored; }
 

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/handle.h"
-#include "runtime/api.h"
 #include "runtime/modules.h"
+#include "runtime/public.h"
 #include "runtime/workspaces.h"
 
 /* What follows "kind:" in `name`: "" for the bare kind, NULL for another. */

@@ -3,7 +3,7 @@
 #define WF_RUNTIME_DEVICE_H
 
 #include "base/error.h"
-#include "runtime/driver.h"
+#include "runtime/drivers/driver.h"
 #include "runtime/program.h"
 
 enum { WF_MAX_DEVICE_NAME = 80 };
@@ -24,10 +24,10 @@ struct wf_device_state {
 /* Queues the kernels of a checked binding. */
 wf_status wf_run(wf_device_state *device, wf_binding *binding);
 
-/* host.c */
+/* drivers/sim.c and drivers/ref.c */
 wf_status wf_open_sim(const wf_target *target, wf_driver **driver);
 wf_status wf_open_ref(wf_driver **driver);
 /* What the ref device does in place of wf_run. */
-wf_status wf_evaluate(const wf_body *body, const wf_binding *b);
+wf_status wf_evaluate(const wf_compiled *compiled, const wf_binding *b);
 
 #endif

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "runtime/api.h"
+#include "runtime/public.h"
 
 wf_status wf_io_error(const char *verb, const char *path)
 {

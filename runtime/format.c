@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime/api.h"
+#include "runtime/public.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files and kernel arguments are little-endian");
 
@@ -152,11 +152,11 @@ static void transfer_signature(codec *c, wf_signature *s)
         SIZE(c, s->requirements[i].size);
         STRING(c, s->requirements[i].message);
     }
-    SIZE(c, s->extent);
-    BITS(c, s->batch_dims);
+    SIZE(c, s->rule.extent);
+    BITS(c, s->rule.batch_dims);
     for (int class = WF_BATCH_TINY; class < WF_BATCH_HUGE; class++)
-        BITS(c, s->class_ends[class]);
-    BITS(c, s->length_dims);
+        BITS(c, s->rule.batch_ends[class]);
+    BITS(c, s->rule.length_dims);
 }
 
 static void transfer_kernel(codec *c, wf_kernel_info *kernel)
@@ -223,12 +223,12 @@ static void transfer_variant(codec *c, wf_variant *variant, const wf_signature *
 
 static void transfer_variants(codec *c, wf_variant **variants, const wf_signature *s)
 {
-    for (int slot = 0; slot < WF_SLOTS; slot++) {
-        if (!transfer_number(c, variants[slot] != NULL, 0, 1, "variant flag"))
+    for (int id = 0; id < WF_VARIANT_IDS; id++) {
+        if (!transfer_number(c, variants[id] != NULL, 0, 1, "variant flag"))
             continue;
-        ASSIGN(c, variants[slot], c->out ? NULL : wf_variant_new());
-        if (variants[slot])
-            transfer_variant(c, variants[slot], s);
+        ASSIGN(c, variants[id], c->out ? NULL : wf_variant_new());
+        if (variants[id])
+            transfer_variant(c, variants[id], s);
         else
             c->status = wf_out_of_memory();
     }
@@ -243,16 +243,17 @@ void wf_file_begin(wf_text *file, wf_digest key, size_t count)
     wf_text_append(file, words, sizeof words);
 }
 
-wf_status wf_file_add(wf_text *file, const wf_body *body, const char *text, wf_variant *const *variants)
+wf_status wf_file_add(wf_text *file, const wf_compiled *compiled, const char *text,
+                      wf_variant *const *variants)
 {
     codec c = {.out = file};
-    transfer_string(&c, wf_body_target(body));
+    transfer_string(&c, wf_compiled_target(compiled));
     size_t length_at = file->length;
     transfer_number(&c, 0, 0, 0, "length");
-    transfer_number(&c, body->flags, 0, UINT32_MAX, "flags");
+    transfer_number(&c, compiled->flags, 0, UINT32_MAX, "flags");
     transfer_string(&c, text);
-    transfer_signature(&c, (wf_signature *)&body->signature);
-    transfer_variants(&c, (wf_variant **)variants, &body->signature);
+    transfer_signature(&c, (wf_signature *)&compiled->signature);
+    transfer_variants(&c, (wf_variant **)variants, &compiled->signature);
     if (file->failed)
         return wf_out_of_memory();
     if (file->length > WF_MAX_FILE_BYTES)
@@ -319,38 +320,38 @@ static wf_status seek_program(codec *c, const wf_target *wanted, const char **na
                    others, wanted ? wanted->name : "");
 }
 
-static wf_status read_body(codec *c, const char *target, wf_body *body)
+static wf_status read_program(codec *c, const char *target, wf_compiled *compiled)
 {
     /* Any of a file's programs will do for ref, which runs the trace. */
     if (target && strcmp(target, "ref") != 0)
-        WF_TRY(wf_find_target(target, &body->target));
+        WF_TRY(wf_find_target(target, &compiled->target));
     const char *name = "";
-    c->arena = &body->arena;
-    WF_TRY(seek_program(c, body->target, &name));
-    WF_TRY(wf_find_target(name, &body->target));
-    NUMBER(c, body->flags, 0, UINT32_MAX);
-    STRING(c, body->text);
-    transfer_signature(c, &body->signature);
-    wf_variant *variants[WF_SLOTS] = {0};
-    transfer_variants(c, variants, &body->signature);
-    for (int slot = 0; slot < WF_SLOTS; slot++)
-        body->variants[slot] = variants[slot];
+    c->arena = &compiled->arena;
+    WF_TRY(seek_program(c, compiled->target, &name));
+    WF_TRY(wf_find_target(name, &compiled->target));
+    NUMBER(c, compiled->flags, 0, UINT32_MAX);
+    STRING(c, compiled->text);
+    transfer_signature(c, &compiled->signature);
+    wf_variant *variants[WF_VARIANT_IDS] = {0};
+    transfer_variants(c, variants, &compiled->signature);
+    for (int id = 0; id < WF_VARIANT_IDS; id++)
+        compiled->variants[id] = variants[id];
     require(c, c->at == c->end, "program length");
     return c->status;
 }
 
 wf_status wf_file_read(const void *bytes, size_t length, const wf_digest *key, const char *target,
-                       wf_body **body)
+                       wf_compiled **compiled)
 {
     if (length > WF_MAX_FILE_BYTES)
         return wf_fail(WF_ERR_LIMIT, "a program file holds at most %d bytes, not %zu", WF_MAX_FILE_BYTES,
                        length);
     codec c = {.at = bytes, .end = (const char *)bytes + length};
     WF_TRY(read_header(&c, key));
-    *body = wf_body_new();
-    wf_status status = *body ? read_body(&c, target, *body) : wf_out_of_memory();
+    *compiled = wf_compiled_new();
+    wf_status status = *compiled ? read_program(&c, target, *compiled) : wf_out_of_memory();
     if (status != WF_OK)
-        wf_body_release(*body);
+        wf_compiled_release(*compiled);
     return status;
 }
 
@@ -359,8 +360,8 @@ wf_status wf_import(const void *bytes, size_t length, const char *target, wf_pro
     WF_REQUIRE(program);
     *program = NULL;
     WF_REQUIRE(bytes);
-    wf_body *body = NULL;
-    wf_use *use;
-    WF_TRY(wf_file_read(bytes, length, NULL, target, &body));
-    return wf_program_new(body, program, &use);
+    wf_compiled *compiled = NULL;
+    wf_program_handle *handle;
+    WF_TRY(wf_file_read(bytes, length, NULL, target, &compiled));
+    return wf_program_new(compiled, program, &handle);
 }

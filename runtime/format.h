@@ -13,13 +13,14 @@ enum { WF_FORMAT_VERSION = 1, WF_MAX_FILE_BYTES = 1 << 30 };
 
 /* Begin, add `count` programs, then seal. `key` is the cache's, and zero in an exported file. */
 void wf_file_begin(wf_text *file, wf_digest key, size_t count);
-/* `variants` has one item per slot, NULL for those to leave out. */
-wf_status wf_file_add(wf_text *file, const wf_body *body, const char *text, wf_variant *const *variants);
+/* `variants` has one item per id, NULL for those to leave out. */
+wf_status wf_file_add(wf_text *file, const wf_compiled *compiled, const char *text,
+                      wf_variant *const *variants);
 /* Sets the checksum. */
 void wf_file_seal(void *bytes, size_t length);
 
 /* The program for `target` (NULL for the first), from a file that must have `key`, unless that is NULL. */
 wf_status wf_file_read(const void *bytes, size_t length, const wf_digest *key, const char *target,
-                       wf_body **body);
+                       wf_compiled **compiled);
 
 #endif

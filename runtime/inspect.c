@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/handle.h"
-#include "runtime/api.h"
 #include "runtime/binding.h"
+#include "runtime/public.h"
 
 typedef struct {
     char *start; /* NULL while measuring */
@@ -120,33 +120,33 @@ static void place_launches(block *out, const wf_binding *b, const wf_target *tar
     }
 }
 
-static void place_info(block *out, const wf_use *use, const wf_binding *b)
+static void place_info(block *out, const wf_program_handle *handle, const wf_binding *b)
 {
-    const wf_origin *origin = &use->origins[b->slot];
-    const char *unlisted = use->body->compiler ? "found in memory" : "imported from a program file";
+    const wf_origin *origin = &handle->origins[b->variant_id];
+    const char *unlisted = handle->compiled->compiler ? "found in memory" : "imported from a program file";
     wf_program_info info = {.size = sizeof info,
-                            .target = wf_body_target(use->body),
+                            .target = wf_compiled_target(handle->compiled),
                             .workspace_bytes = b->workspace_bytes,
-                            .variant = wf_slot_name(b->slot),
+                            .variant = wf_variant_name(b->variant_id),
                             .cache_hit = origin->source != WF_FROM_COMPILER,
                             .compile_ms = origin->ms};
-    for (int slot = 0; slot < WF_SLOTS; slot++)
-        info.compile_count += use->origins[slot].source == WF_FROM_COMPILER;
+    for (int id = 0; id < WF_VARIANT_IDS; id++)
+        info.compile_count += handle->origins[id].source == WF_FROM_COMPILER;
     out->used = 0;
     void *head = place(out, NULL, sizeof info);
     info.reason = place_text(out, origin->reason ? origin->reason : unlisted);
     place_buffers(out, b, &info);
     place_parameters(out, b->signature, &info);
-    place_launches(out, b, use->body->target, &info);
+    place_launches(out, b, handle->compiled->target, &info);
     if (head)
         memcpy(head, &info, sizeof info);
 }
 
-static wf_status describe(wf_use *use, const wf_binding *b, wf_program_info **info)
+static wf_status describe(wf_program_handle *handle, const wf_binding *b, wf_program_info **info)
 {
-    wf_claim_take(&use->body->lock);
-    wf_use snapshot = *use;
-    wf_claim_release(&use->body->lock);
+    wf_claim_take(&handle->compiled->lock);
+    wf_program_handle snapshot = *handle;
+    wf_claim_release(&handle->compiled->lock);
     block out = {0};
     place_info(&out, &snapshot, b);
     out.start = wf_calloc(1, out.used);
@@ -161,13 +161,13 @@ wf_status wf_inspect(wf_program *program, const int64_t *dims, size_t dim_count,
 {
     WF_REQUIRE(info);
     *info = NULL;
-    wf_use *use = wf_handle_get(WF_HANDLE_PROGRAM, program);
-    if (!use)
+    wf_program_handle *handle = wf_handle_get(WF_HANDLE_PROGRAM, program);
+    if (!handle)
         return WF_ERR_HANDLE;
     wf_binding b;
-    wf_status status = wf_bind_program(&b, use, dims, dim_count);
+    wf_status status = wf_bind_program(&b, handle, dims, dim_count);
     if (status == WF_OK)
-        status = describe(use, &b, info);
+        status = describe(handle, &b, info);
     wf_unbind(&b);
     return status;
 }

@@ -3,9 +3,9 @@
 
 #include "base/float_mode.h"
 #include "base/handle.h"
-#include "runtime/api.h"
 #include "runtime/binding.h"
 #include "runtime/modules.h"
+#include "runtime/public.h"
 #include "runtime/workspaces.h"
 
 /* ---- Kernel arguments ---- */
@@ -22,11 +22,11 @@ static uint32_t f32_bits(double value)
 
 static uint64_t scalar_bits(const wf_binding *b, int64_t index)
 {
-    const wf_scalar_decl *slot = &b->signature->scalars[index];
-    wf_number value = b->args.scalars ? b->args.scalars[index] : slot->default_value;
-    if (wf_dtypes[slot->dtype].compute == WF_F32)
+    const wf_scalar_decl *decl = &b->signature->scalars[index];
+    wf_number value = b->args.scalars ? b->args.scalars[index] : decl->default_value;
+    if (wf_dtypes[decl->dtype].compute == WF_F32)
         return f32_bits(value.f);
-    switch (slot->dtype) {
+    switch (decl->dtype) {
     case WF_I8: return (uint64_t)(int64_t)(int8_t)value.i;
     case WF_U8: return (uint8_t)value.i;
     case WF_BOOL: return value.i != 0;
@@ -97,7 +97,7 @@ static wf_status put_in_place(wf_device_state *device, wf_binding *b, wf_module 
     if (b->workspace_bytes == 0)
         return WF_OK;
     /* wf_inspect sizes the aligned variant, so a caller cannot know that the unaligned one needs more. */
-    bool unforeseen = b->slot & WF_SLOT_UNALIGNED && b->args.workspace_bytes < b->workspace_bytes;
+    bool unforeseen = b->variant_id & WF_VARIANT_UNALIGNED && b->args.workspace_bytes < b->workspace_bytes;
     if (b->args.workspace && !unforeseen)
         return check_workspace(b);
     return wf_borrow_workspace(device, &stream, b->workspace_bytes, borrowed, &b->args.workspace);
@@ -145,36 +145,37 @@ wf_status wf_run(wf_device_state *device, wf_binding *binding) { return load_and
 /* ---- Choosing a variant ---- */
 
 /* Timing waits for the stream, so a capture puts it off. */
-static wf_status tune_once(wf_body *body, wf_device_state *device, const wf_binding *b)
+static wf_status tune_once(wf_compiled *compiled, wf_device_state *device, const wf_binding *b)
 {
     wf_stream_info stream;
     WF_TRY(device->driver->calls->describe_stream(device->driver, b->args.stream, &stream));
     if (stream.graph)
         return WF_OK;
     wf_variant *winner = NULL;
-    wf_claim_take(&body->lock);
-    wf_status status = body->tuned[b->slot] ? WF_OK : body->compiler->tune(body, device, b, &winner);
+    wf_claim_take(&compiled->lock);
+    wf_status status =
+        compiled->tuned[b->variant_id] ? WF_OK : compiled->compiler->tune(compiled, device, b, &winner);
     if (winner)
-        body->tuned[b->slot] = winner;
-    wf_claim_release(&body->lock);
+        compiled->tuned[b->variant_id] = winner;
+    wf_claim_release(&compiled->lock);
     return status;
 }
 
-static wf_status choose_variant(wf_use *use, wf_device_state *device, wf_binding *b)
+static wf_status choose_variant(wf_program_handle *handle, wf_device_state *device, wf_binding *b)
 {
-    wf_body *body = use->body;
-    if (!wf_same_chip(body->target, device->target))
+    wf_compiled *compiled = handle->compiled;
+    if (!wf_same_chip(compiled->target, device->target))
         return wf_fail(WF_ERR_UNSUPPORTED,
                        "the program is for %s, but %s is a %s; compile for wf_device_target()",
-                       wf_body_target(body), device->name, device->target->name);
+                       wf_compiled_target(compiled), device->name, device->target->name);
     wf_variant *planned;
-    WF_TRY(wf_variant_for(use, b->slot, b->dims, &planned));
+    WF_TRY(wf_variant_for(handle, b->variant_id, b->dims, &planned));
     WF_TRY(wf_bind_variant(b, planned));
-    if (!(body->flags & WF_AUTOTUNE) || !body->compiler || !device->is_gpu)
+    if (!(compiled->flags & WF_AUTOTUNE) || !compiled->compiler || !device->is_gpu)
         return WF_OK;
-    if (!body->tuned[b->slot])
-        WF_TRY(tune_once(body, device, b));
-    wf_variant *tuned = body->tuned[b->slot];
+    if (!compiled->tuned[b->variant_id])
+        WF_TRY(tune_once(compiled, device, b));
+    wf_variant *tuned = compiled->tuned[b->variant_id];
     if (!tuned || tuned == planned)
         return WF_OK;
     /* The caller may have asked for the workspace's size before the tuning. */
@@ -184,37 +185,38 @@ static wf_status choose_variant(wf_use *use, wf_device_state *device, wf_binding
     return wf_bind_variant(b, planned);
 }
 
-static wf_status launch_bound(wf_use *use, wf_device_state *device, wf_binding *b)
+static wf_status launch_bound(wf_program_handle *handle, wf_device_state *device, wf_binding *b)
 {
     WF_TRY(wf_bind_arguments(b, device->target));
     if (device->target)
-        WF_TRY(choose_variant(use, device, b));
+        WF_TRY(choose_variant(handle, device, b));
     WF_TRY(wf_check_overlaps(b));
-    return device->target ? wf_run(device, b) : wf_evaluate(use->body, b);
+    return device->target ? wf_run(device, b) : wf_evaluate(handle->compiled, b);
 }
 
-static wf_status prepare_bound(wf_use *use, wf_device_state *device, wf_binding *b)
+static wf_status prepare_bound(wf_program_handle *handle, wf_device_state *device, wf_binding *b)
 {
     if (b->args.buffers)
         WF_TRY(wf_bind_arguments(b, device->target));
     if (!device->target)
         return WF_OK;
-    WF_TRY(choose_variant(use, device, b));
+    WF_TRY(choose_variant(handle, device, b));
     return load_and_run(device, b, false);
 }
 
 static wf_status with_binding(wf_program *program, wf_device *device, const wf_launch_args *args,
-                              wf_status (*act)(wf_use *use, wf_device_state *device, wf_binding *b))
+                              wf_status (*act)(wf_program_handle *handle, wf_device_state *device,
+                                               wf_binding *b))
 {
-    wf_use *use = wf_handle_get(WF_HANDLE_PROGRAM, program);
-    wf_device_state *state = use ? wf_handle_get(WF_HANDLE_DEVICE, device) : NULL;
+    wf_program_handle *handle = wf_handle_get(WF_HANDLE_PROGRAM, program);
+    wf_device_state *state = handle ? wf_handle_get(WF_HANDLE_DEVICE, device) : NULL;
     if (!state)
         return WF_ERR_HANDLE;
     wf_binding b;
     WF_TRY(wf_struct_in(&b.args, sizeof b.args, args, "wf_launch_args"));
-    wf_status status = wf_bind_dims(&b, &use->body->signature, b.args.dims, b.args.dim_count);
+    wf_status status = wf_bind_dims(&b, &handle->compiled->signature, b.args.dims, b.args.dim_count);
     if (status == WF_OK)
-        status = act(use, state, &b);
+        status = act(handle, state, &b);
     wf_unbind(&b);
     return status;
 }

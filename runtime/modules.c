@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "runtime/api.h"
+#include "runtime/public.h"
 
 /* Guards changes to the lists of modules, which link variants and devices both ways. */
 static wf_claim lock;

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/handle.h"
-#include "runtime/api.h"
 #include "runtime/modules.h"
+#include "runtime/public.h"
 
 wf_variant *wf_variant_new(void)
 {
@@ -23,88 +23,76 @@ void wf_variant_release(wf_variant *variant)
     free(variant);
 }
 
-wf_body *wf_body_new(void)
+wf_compiled *wf_compiled_new(void)
 {
-    wf_body *body = wf_calloc(1, sizeof *body);
-    if (body)
-        atomic_init(&body->references, 1);
-    return body;
+    wf_compiled *compiled = wf_calloc(1, sizeof *compiled);
+    if (compiled)
+        atomic_init(&compiled->references, 1);
+    return compiled;
 }
 
-void wf_body_release(wf_body *body)
+void wf_compiled_release(wf_compiled *compiled)
 {
-    if (!body || atomic_fetch_sub(&body->references, 1) > 1)
+    if (!compiled || atomic_fetch_sub(&compiled->references, 1) > 1)
         return;
-    for (int slot = 0; slot < WF_SLOTS; slot++) {
-        wf_variant_release(body->variants[slot]);
-        wf_variant_release(body->tuned[slot]);
+    for (int id = 0; id < WF_VARIANT_IDS; id++) {
+        wf_variant_release(compiled->variants[id]);
+        wf_variant_release(compiled->tuned[id]);
     }
-    if (body->compiler)
-        body->compiler->release(body->dag);
-    wf_arena_free(&body->arena);
-    free(body);
+    if (compiled->compiler)
+        compiled->compiler->release(compiled->dag);
+    wf_arena_free(&compiled->arena);
+    free(compiled);
 }
 
-wf_status wf_program_new(wf_body *body, wf_program **program, wf_use **use)
+wf_status wf_program_new(wf_compiled *compiled, wf_program **program, wf_program_handle **handle)
 {
-    *use = wf_malloc(sizeof **use);
-    if (*use)
-        **use = (wf_use){.body = body};
-    *program = *use ? wf_handle_new(WF_HANDLE_PROGRAM, *use) : NULL;
+    *handle = wf_malloc(sizeof **handle);
+    if (*handle)
+        **handle = (wf_program_handle){.compiled = compiled};
+    *program = *handle ? wf_handle_new(WF_HANDLE_PROGRAM, *handle) : NULL;
     if (*program)
         return WF_OK;
-    free(*use);
-    wf_body_release(body);
+    free(*handle);
+    wf_compiled_release(compiled);
     return wf_out_of_memory();
 }
 
 void wf_program_free(wf_program *program)
 {
-    wf_use *use = wf_handle_drop(WF_HANDLE_PROGRAM, program);
-    if (use)
-        wf_body_release(use->body);
-    free(use);
+    wf_program_handle *handle = wf_handle_drop(WF_HANDLE_PROGRAM, program);
+    if (handle)
+        wf_compiled_release(handle->compiled);
+    free(handle);
 }
 
-static wf_status fill_slot(wf_use *use, int slot, const int64_t *dims)
+static wf_status add_variant(wf_program_handle *handle, int id, const int64_t *dims)
 {
-    wf_body *body = use->body;
-    if (body->variants[slot])
+    wf_compiled *compiled = handle->compiled;
+    if (compiled->variants[id])
         return WF_OK;
-    if (!body->compiler)
+    if (!compiled->compiler)
         return wf_fail(WF_ERR_UNSUPPORTED, "the program file lacks the \"%s\" variant; export it again",
-                       wf_slot_name(slot));
+                       wf_variant_name(id));
     double start = wf_seconds();
     wf_variant *variant;
     wf_origin origin;
-    WF_TRY(body->compiler->obtain(body, slot, dims, &variant, &origin));
+    WF_TRY(compiled->compiler->obtain(compiled, id, dims, &variant, &origin));
     origin.ms = (wf_seconds() - start) * 1e3;
-    use->origins[slot] = origin;
-    body->variants[slot] = variant;
+    handle->origins[id] = origin;
+    compiled->variants[id] = variant;
     return WF_OK;
 }
 
-wf_status wf_variant_for(wf_use *use, int slot, const int64_t *dims, wf_variant **variant)
+wf_status wf_variant_for(wf_program_handle *handle, int id, const int64_t *dims, wf_variant **variant)
 {
-    wf_body *body = use->body;
-    *variant = body->variants[slot];
+    wf_compiled *compiled = handle->compiled;
+    *variant = compiled->variants[id];
     if (*variant)
         return WF_OK;
-    wf_claim_take(&body->lock);
-    wf_status status = fill_slot(use, slot, dims);
-    wf_claim_release(&body->lock);
-    *variant = body->variants[slot];
+    wf_claim_take(&compiled->lock);
+    wf_status status = add_variant(handle, id, dims);
+    wf_claim_release(&compiled->lock);
+    *variant = compiled->variants[id];
     return status;
-}
-
-const char *wf_slot_name(int slot)
-{
-#define FLAGGED(class) class, class ", wide", class ", unaligned", class ", wide, unaligned"
-#define BATCHES(length) \
-    FLAGGED("tiny" length), FLAGGED("middle" length), FLAGGED("large" length), FLAGGED("huge" length)
-#define LENGTH(range) FLAGGED("length " range), BATCHES(", length " range)
-    static const char *const names[WF_SLOTS] = {
-        FLAGGED("static"),  BATCHES(""),          LENGTH("to 64"),       LENGTH("to 1024"),
-        LENGTH("to 32768"), LENGTH("to 1048576"), LENGTH("over 1048576")};
-    return names[slot];
 }

@@ -1,7 +1,7 @@
 /* program.h: a program in memory: a signature, and a few variants that are each right for all dims.
  *
- * Handles share a body through the memory cache. All of a body is fixed once it is shared, except that an
- * empty variant slot may be filled, once; so a launch reads it without a lock.
+ * Handles share a wf_compiled through the memory cache. All of that is fixed once it is shared, except that a
+ * missing variant may be added, once; so a launch reads it without a lock.
  */
 #ifndef WF_RUNTIME_PROGRAM_H
 #define WF_RUNTIME_PROGRAM_H
@@ -12,23 +12,7 @@
 #include "base/target.h"
 #include "emit/executable.h"
 #include "jit/dag.h"
-
-/* Classes of batch size. A trace whose batch is fixed has only the first. */
-enum { WF_BATCH_ANY, WF_BATCH_TINY, WF_BATCH_MIDDLE, WF_BATCH_LARGE, WF_BATCH_HUGE, WF_BATCH_CLASSES };
-/* Classes of the length that is reduced. A trace that reduces no dim has only the first. */
-enum { WF_LENGTH_ANY, WF_LENGTH_CLASSES = 6 };
-/* A variant's slot is wf_class_slot of its two classes, plus these flags. */
-enum {
-    WF_SLOT_WIDE = 1,
-    WF_SLOT_UNALIGNED = 2,
-    WF_SLOTS_PER_CLASS = 4,
-    WF_SLOTS = WF_LENGTH_CLASSES * WF_BATCH_CLASSES * WF_SLOTS_PER_CLASS
-};
-
-static inline int wf_class_slot(int batch, int length)
-{
-    return (length * WF_BATCH_CLASSES + batch) * WF_SLOTS_PER_CLASS;
-}
+#include "runtime/variants.h"
 
 /* The least elements of one buffer that a launch has to move. */
 typedef struct {
@@ -36,7 +20,7 @@ typedef struct {
 } wf_traffic;
 
 /* What a launch needs to know of the trace. */
-typedef struct {
+struct wf_signature {
     uint32_t buffer_count, scalar_count, dim_count, requirement_count, row_count;
     wf_buffer *buffers;
     wf_traffic *traffic; /* per buffer */
@@ -44,11 +28,8 @@ typedef struct {
     wf_dim_decl *dims;
     wf_requirement *requirements;
     wf_size_row *rows;
-    wf_size extent;                    /* of the largest dynamic tensor, in bytes */
-    uint64_t batch_dims;               /* a bit for each dim that counts towards the batch, their product */
-    int64_t class_ends[WF_BATCH_HUGE]; /* the largest batch of each class; huge has no end */
-    uint64_t length_dims;              /* likewise for the length; no dim counts towards both */
-} wf_signature;
+    wf_variant_rule rule;
+};
 
 typedef struct {
     wf_executable executable;
@@ -59,8 +40,8 @@ typedef struct {
     struct wf_module *_Atomic modules; /* modules.c */
 } wf_variant;
 
-typedef struct wf_body wf_body;
-typedef struct wf_use wf_use;
+typedef struct wf_compiled wf_compiled;
+typedef struct wf_program_handle wf_program_handle;
 typedef struct wf_binding wf_binding;
 typedef struct wf_device_state wf_device_state;
 
@@ -68,26 +49,27 @@ typedef struct wf_device_state wf_device_state;
 typedef struct {
     enum { WF_FROM_MEMORY, WF_FROM_DISK, WF_FROM_COMPILER } source;
     double ms;
-    const char *reason; /* lives as long as the body */
+    const char *reason; /* lives as long as the wf_compiled */
 } wf_origin;
 
-/* What only a body that came from a trace can do. The runtime-only library has none of it. `obtain` and
- * `tune` are called with the body locked. */
+/* What only a program that came from a trace can do. The runtime-only library has none of it. `obtain` and
+ * `tune` are called with its lock held. */
 typedef struct {
-    wf_status (*obtain)(wf_body *body, int slot, const int64_t *dims, wf_variant **variant,
+    wf_status (*obtain)(wf_compiled *compiled, int id, const int64_t *dims, wf_variant **variant,
                         wf_origin *origin);
-    wf_status (*tune)(wf_body *body, wf_device_state *device, const wf_binding *binding, wf_variant **winner);
+    wf_status (*tune)(wf_compiled *compiled, wf_device_state *device, const wf_binding *binding,
+                      wf_variant **winner);
     void (*release)(wf_dag *dag);
 } wf_compiler;
 
-struct wf_body {
+struct wf_compiled {
     atomic_int references;
     const wf_target *target; /* NULL for ref */
     uint32_t flags;
     wf_signature signature;
-    wf_variant *_Atomic variants[WF_SLOTS];
-    wf_variant *_Atomic tuned[WF_SLOTS];
-    wf_claim lock; /* held while a slot is filled, so that a variant is built once */
+    wf_variant *_Atomic variants[WF_VARIANT_IDS];
+    wf_variant *_Atomic tuned[WF_VARIANT_IDS];
+    wf_claim lock; /* held while a variant is added, so that it is built once */
     wf_arena arena;
 
     const char *text; /* of an imported program */
@@ -97,26 +79,25 @@ struct wf_body {
 };
 
 /* What a program handle stands for. */
-struct wf_use {
-    wf_body *body;
-    wf_origin origins[WF_SLOTS]; /* under the body's lock */
+struct wf_program_handle {
+    wf_compiled *compiled;
+    wf_origin origins[WF_VARIANT_IDS]; /* under compiled->lock */
 };
 
 /* These two give NULL if memory ran out, else one reference. */
-wf_body *wf_body_new(void);
+wf_compiled *wf_compiled_new(void);
 wf_variant *wf_variant_new(void);
-void wf_body_release(wf_body *body);
+void wf_compiled_release(wf_compiled *compiled);
 void wf_variant_release(wf_variant *variant);
 
-static inline const char *wf_body_target(const wf_body *body)
+static inline const char *wf_compiled_target(const wf_compiled *compiled)
 {
-    return body->target ? body->target->name : "ref";
+    return compiled->target ? compiled->target->name : "ref";
 }
 
 /* Makes a handle, which takes over the caller's reference; on failure, that is released. */
-wf_status wf_program_new(wf_body *body, wf_program **program, wf_use **use);
-/* The variant in a slot, which is built if need be. `dims` only go into the reason for that. */
-wf_status wf_variant_for(wf_use *use, int slot, const int64_t *dims, wf_variant **variant);
-const char *wf_slot_name(int slot);
+wf_status wf_program_new(wf_compiled *compiled, wf_program **program, wf_program_handle **handle);
+/* The variant with this id, which is built if need be. `dims` only go into the reason for that. */
+wf_status wf_variant_for(wf_program_handle *handle, int id, const int64_t *dims, wf_variant **variant);
 
 #endif

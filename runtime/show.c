@@ -6,48 +6,48 @@
 #include "base/handle.h"
 #include "base/text.h"
 #include "emit/unit.h"
-#include "runtime/api.h"
 #include "runtime/binding.h"
 #include "runtime/compile.h"
+#include "runtime/public.h"
 
 static void append_string(wf_text *out, const char *text) { wf_text_printf(out, "%s", text ? text : ""); }
 
-static wf_status show_trace(wf_text *out, const wf_body *body)
+static wf_status show_trace(wf_text *out, const wf_compiled *compiled)
 {
     char *printed = NULL;
-    if (body->dag)
-        WF_TRY(wf_dag_print(body->dag, &printed));
-    append_string(out, printed ? printed : body->text);
+    if (compiled->dag)
+        WF_TRY(wf_dag_print(compiled->dag, &printed));
+    append_string(out, printed ? printed : compiled->text);
     free(printed);
     return WF_OK;
 }
 
-static wf_status show_plan(wf_text *out, const wf_body *body, const wf_binding *b)
+static wf_status show_plan(wf_text *out, const wf_compiled *compiled, const wf_binding *b)
 {
     wf_variant *variant;
-    WF_TRY(wf_with_own_names(body, b->slot, b->variant, &variant));
+    WF_TRY(wf_with_own_names(compiled, b->variant_id, b->variant, &variant));
     append_string(out, variant->executable.explanation);
     wf_variant_release(variant);
     return WF_OK;
 }
 
 /* Keeping the IR would slow every compile down, so the variant is built again. */
-static wf_status show_ir(wf_text *out, const wf_body *body, const wf_binding *b)
+static wf_status show_ir(wf_text *out, const wf_compiled *compiled, const wf_binding *b)
 {
-    if (!body->dag)
+    if (!compiled->dag)
         return wf_fail(WF_ERR_UNSUPPORTED, "a program file holds no LLVM IR; compile its trace to see that");
     wf_variant *variant;
-    WF_TRY(wf_build_variant(body, b->slot, b->variant->tuning, true, &variant));
+    WF_TRY(wf_build_variant(compiled, b->variant_id, b->variant->tuning, true, &variant));
     append_string(out, variant->executable.ir);
     wf_variant_release(variant);
     return WF_OK;
 }
 
-static wf_status show_isa(wf_text *out, const wf_body *body, const wf_executable *e)
+static wf_status show_isa(wf_text *out, const wf_compiled *compiled, const wf_executable *e)
 {
     char *text = NULL;
     if (e->code_bytes)
-        WF_TRY(wf_disassemble(body->target, e->code, e->code_bytes, &text));
+        WF_TRY(wf_disassemble(compiled->target, e->code, e->code_bytes, &text));
     append_string(out, text);
     free(text);
     return WF_OK;
@@ -97,18 +97,18 @@ static wf_status show_stats(wf_text *out, wf_program *program, const wf_target *
     return WF_OK;
 }
 
-static wf_status show_variant(wf_text *out, wf_program *program, const wf_body *body, const wf_binding *b,
-                              wf_view view)
+static wf_status show_variant(wf_text *out, wf_program *program, const wf_compiled *compiled,
+                              const wf_binding *b, wf_view view)
 {
     const wf_executable *e = &b->variant->executable;
-    if (!body->target)
+    if (!compiled->target)
         return wf_fail(WF_ERR_UNSUPPORTED,
                        "a program for ref has only its trace to show; compile for a chip");
     switch (view) {
-    case WF_VIEW_PLAN: return show_plan(out, body, b);
-    case WF_VIEW_IR: return show_ir(out, body, b);
-    case WF_VIEW_ISA: return show_isa(out, body, e);
-    case WF_VIEW_STATS: return show_stats(out, program, body->target, b);
+    case WF_VIEW_PLAN: return show_plan(out, compiled, b);
+    case WF_VIEW_IR: return show_ir(out, compiled, b);
+    case WF_VIEW_ISA: return show_isa(out, compiled, e);
+    case WF_VIEW_STATS: return show_stats(out, program, compiled->target, b);
     case WF_VIEW_CODE: wf_text_append(out, e->code_bytes ? e->code : "", e->code_bytes); return WF_OK;
     default: return wf_fail(WF_ERR_ARGUMENT, "%d is not a wf_view", (int)view);
     }
@@ -119,18 +119,18 @@ wf_status wf_show(wf_program *program, const int64_t *dims, size_t dim_count, wf
 {
     WF_REQUIRE(text);
     *text = NULL;
-    wf_use *use = wf_handle_get(WF_HANDLE_PROGRAM, program);
-    if (!use)
+    wf_program_handle *handle = wf_handle_get(WF_HANDLE_PROGRAM, program);
+    if (!handle)
         return WF_ERR_HANDLE;
     wf_text out = {0};
     wf_status status;
     if (view == WF_VIEW_TRACE) {
-        status = show_trace(&out, use->body);
+        status = show_trace(&out, handle->compiled);
     } else {
         wf_binding b;
-        status = wf_bind_program(&b, use, dims, dim_count);
+        status = wf_bind_program(&b, handle, dims, dim_count);
         if (status == WF_OK)
-            status = show_variant(&out, program, use->body, &b, view);
+            status = show_variant(&out, program, handle->compiled, &b, view);
         wf_unbind(&b);
     }
     if (length)

@@ -1,19 +1,11 @@
-/* signature.c: what a launch needs of a DAG, and how its dims sort into classes.
+/* signature.c: what a launch needs of a DAG, including which dims make its batch and which its length.
  *
- * Geometry depends most on how many rows there are and on how long a reduction is, so a launch has a class
- * for each. Its length is the product of the dims of one reduced axis, and its batch that of the other dims
- * that count rows. A dim moves only one of the two, which bounds the variants that it can ask for. Any other
- * dim, such as the length of a table, stays at its default.
+ * The length is the product of the dims of one reduced axis, and the batch that of the other dims that count
+ * rows. A dim moves only one of the two, which bounds the variants that it can ask for. Any other dim, such
+ * as the length of a table, stays at its default.
  */
 #include "base/error.h"
-#include "runtime/binding.h"
 #include "runtime/compile.h"
-
-/* The large class reaches CLASS_RATIO times above and below the default batch, or a stand-in if that is
- * small. */
-enum { TINY_END = 4, LEAST_MIDDLE_END = 256, CLASS_RATIO = 16, HUGE_RATIO = 64 };
-/* Beyond this, a larger batch changes no geometry. */
-#define LARGEST_BATCH (INT64_C(1) << 40)
 
 typedef struct {
     const wf_dag *dag;
@@ -40,9 +32,9 @@ static wf_size distinct_elements(deriver *d, const wf_buffer *buffer, int first_
 }
 
 /* Adds the rows that `index` picks, or with no index the whole buffer, up to the whole buffer. */
-static void add_traffic(deriver *d, wf_size *total, uint32_t slot, wf_ref index)
+static void add_traffic(deriver *d, wf_size *total, uint32_t number, wf_ref index)
 {
-    const wf_buffer *buffer = &d->dag->buffers.at[slot];
+    const wf_buffer *buffer = &d->dag->buffers.at[number];
     wf_size whole = distinct_elements(d, buffer, 0);
     if (index == WF_NO_REF || *total == whole) {
         *total = whole;
@@ -81,7 +73,7 @@ static wf_traffic *count_traffic(deriver *d)
     return traffic;
 }
 
-/* ---- Classes ---- */
+/* ---- Batch and length ---- */
 
 /* Bit masks of dims. */
 typedef struct {
@@ -135,12 +127,6 @@ static dim_roles find_roles(deriver *d)
     return roles;
 }
 
-static void default_dims(const wf_signature *s, int64_t *dims)
-{
-    for (uint32_t i = 0; i < s->dim_count; i++)
-        dims[i] = s->dims[i].default_value > 0 ? s->dims[i].default_value : 1;
-}
-
 /* The dims that a length is a multiple of. A sum such as past + n has none, and one dim stands for it: the
  * largest, among those that count no rows if there are any. */
 static uint64_t dims_of_length(deriver *d, const dim_roles *roles, wf_size length, const int64_t *defaults)
@@ -188,69 +174,11 @@ static wf_size find_length(deriver *d, const dim_roles *roles, const int64_t *de
 static void sort_dims(deriver *d, wf_signature *s)
 {
     int64_t defaults[WF_MAX_DIMS];
-    default_dims(s, defaults);
+    wf_default_dims(s, defaults);
     dim_roles roles = find_roles(d);
-    s->length_dims = dims_of_length(d, &roles, find_length(d, &roles, defaults), defaults);
-    s->batch_dims = (roles.rows & ~s->length_dims ? roles.rows : roles.widths) & ~s->length_dims;
-}
-
-static void bound_classes(wf_signature *s)
-{
-    int64_t dims[WF_MAX_DIMS];
-    default_dims(s, dims);
-    int64_t batch = wf_dims_product(s, s->batch_dims, dims);
-    int64_t large = batch <= LEAST_MIDDLE_END ? LEAST_MIDDLE_END * CLASS_RATIO
-                    : batch < LARGEST_BATCH   ? batch
-                                              : LARGEST_BATCH;
-    s->class_ends[WF_BATCH_TINY] = TINY_END;
-    s->class_ends[WF_BATCH_MIDDLE] =
-        large / CLASS_RATIO > LEAST_MIDDLE_END ? large / CLASS_RATIO : LEAST_MIDDLE_END;
-    s->class_ends[WF_BATCH_LARGE] = large * CLASS_RATIO;
-}
-
-/* Brings the product of the chosen dims to `goal`. The first takes up the difference; if it reaches 1, the
- * next one does. */
-static void move_dims(const wf_signature *signature, uint64_t chosen, int64_t goal, int64_t *dims)
-{
-    for (uint32_t i = 0; i < signature->dim_count; i++) {
-        if (!(chosen >> i & 1))
-            continue;
-        dims[i] = 1;
-        int64_t others = wf_dims_product(signature, chosen, dims);
-        if (others <= goal) {
-            dims[i] = goal / others;
-            return;
-        }
-    }
-}
-
-static int batch_class_of(int slot) { return slot / WF_SLOTS_PER_CLASS % WF_BATCH_CLASSES; }
-static int length_class_of(int slot) { return slot / WF_SLOTS_PER_CLASS / WF_BATCH_CLASSES; }
-
-void wf_typical_dims(const wf_signature *signature, int slot, int64_t dims[WF_MAX_DIMS])
-{
-    static const int64_t lengths[WF_LENGTH_CLASSES] = {0, 16, 256, 1 << 12, 1 << 18, 1 << 24};
-    int batch = batch_class_of(slot), length = length_class_of(slot);
-    default_dims(signature, dims);
-    const int64_t *ends = signature->class_ends;
-    /* That the default has very many rows says nothing of how many longer ones there will be. */
-    int64_t middle = length > wf_length_class(signature, dims) ? LEAST_MIDDLE_END : ends[WF_BATCH_MIDDLE];
-    const int64_t batches[] = {[WF_BATCH_TINY] = 1,
-                               [WF_BATCH_MIDDLE] = middle / 4,
-                               [WF_BATCH_LARGE] = ends[WF_BATCH_LARGE] / CLASS_RATIO,
-                               [WF_BATCH_HUGE] = ends[WF_BATCH_LARGE] * HUGE_RATIO};
-    if (batch != WF_BATCH_ANY && batch != wf_batch_class(signature, dims))
-        move_dims(signature, signature->batch_dims, batches[batch], dims);
-    if (length != WF_LENGTH_ANY && length != wf_length_class(signature, dims))
-        move_dims(signature, signature->length_dims, lengths[length], dims);
-}
-
-bool wf_slot_exists(const wf_signature *signature, const wf_target *target, int slot)
-{
-    return (batch_class_of(slot) == WF_BATCH_ANY) == (signature->batch_dims == 0) &&
-           (length_class_of(slot) == WF_LENGTH_ANY) == (signature->length_dims == 0) &&
-           (!(slot & WF_SLOT_WIDE) || WF_SIZE_IS_DYNAMIC(signature->extent)) &&
-           (!(slot & WF_SLOT_UNALIGNED) || !target->unaligned_access);
+    s->rule.length_dims = dims_of_length(d, &roles, find_length(d, &roles, defaults), defaults);
+    s->rule.batch_dims =
+        (roles.rows & ~s->rule.length_dims ? roles.rows : roles.widths) & ~s->rule.length_dims;
 }
 
 static wf_status derive(const wf_dag *dag, wf_arena *arena, wf_signature *s)
@@ -264,13 +192,13 @@ static wf_status derive(const wf_dag *dag, wf_arena *arena, wf_signature *s)
                         .dim_count = dag->dims.count,
                         .requirements = dag->requirements.at,
                         .requirement_count = dag->requirements.count};
-    s->extent = wf_largest_extent(dag, d.sizes);
+    s->rule.extent = wf_largest_extent(dag, d.sizes);
     s->traffic = count_traffic(&d);
     sort_dims(&d, s);
     if (wf_sizes_overflowed(d.sizes))
         return wf_fail(WF_ERR_LIMIT, "the trace's sizes are too large or too intricate to compute with");
     s->rows = (wf_size_row *)wf_sizes_rows(d.sizes, &s->row_count);
-    bound_classes(s);
+    wf_bound_batch_classes(s);
     return WF_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/binding.h"
+#include "runtime/cache/cache.h"
 #include "runtime/compile.h"
 #include "runtime/device.h"
 
@@ -81,14 +82,14 @@ static bool worth_timing(const wf_executable *rival, const wf_executable *planne
 }
 
 /* `winner` starts as the planned variant, with a reference of its own. */
-static wf_status hold_trials(const wf_body *body, int slot, trial *t, wf_variant **winner)
+static wf_status hold_trials(const wf_compiled *compiled, int id, trial *t, wf_variant **winner)
 {
     const wf_variant *planned = *winner;
     double best = 0;
     WF_TRY(time_variant(t, *winner, &best));
     for (int tuning = 1; tuning < WF_TUNINGS; tuning++) {
         wf_variant *rival;
-        WF_TRY(wf_build_variant(body, slot, tuning, false, &rival));
+        WF_TRY(wf_build_variant(compiled, id, tuning, false, &rival));
         double seconds = best;
         wf_status status =
             worth_timing(&rival->executable, &planned->executable) ? time_variant(t, rival, &seconds) : WF_OK;
@@ -105,10 +106,10 @@ static wf_status hold_trials(const wf_body *body, int slot, trial *t, wf_variant
     return WF_OK;
 }
 
-static wf_status measure(const wf_body *body, wf_device_state *device, const wf_binding *launch,
+static wf_status measure(const wf_compiled *compiled, wf_device_state *device, const wf_binding *launch,
                          wf_variant **winner)
 {
-    const wf_signature *s = &body->signature;
+    const wf_signature *s = &compiled->signature;
     trial t = {.device = device, .buffers = (void **)wf_calloc(s->buffer_count, sizeof(void *))};
     if (!t.buffers)
         return wf_out_of_memory();
@@ -117,7 +118,7 @@ static wf_status measure(const wf_body *body, wf_device_state *device, const wf_
     if (status == WF_OK)
         status = allocate_buffers(&t);
     if (status == WF_OK)
-        status = hold_trials(body, launch->slot, &t, winner);
+        status = hold_trials(compiled, launch->variant_id, &t, winner);
     release_buffers(&t);
     wf_unbind(&t.binding);
     return status;
@@ -132,20 +133,22 @@ static bool has_work(const wf_binding *b)
     return false;
 }
 
-wf_status wf_tune(wf_body *body, wf_device_state *device, const wf_binding *binding, wf_variant **winner)
+wf_status wf_tune(wf_compiled *compiled, wf_device_state *device, const wf_binding *binding,
+                  wf_variant **winner)
 {
     const char *gpu = device->driver->description, *miss;
     if (!has_work(binding))
         return WF_OK;
-    WF_TRY(wf_find_cached(body, binding->slot, gpu, winner, &miss));
+    WF_TRY(wf_find_cached(compiled, binding->variant_id, gpu, winner, &miss));
     if (*winner)
         return WF_OK;
-    wf_log(WF_LOG_INFO, "tuning the \"%s\" variant on %s", wf_slot_name(binding->slot), device->name);
+    wf_log(WF_LOG_INFO, "tuning the \"%s\" variant on %s", wf_variant_name(binding->variant_id),
+           device->name);
     *winner = binding->variant;
     (*winner)->references++;
-    wf_status status = measure(body, device, binding, winner);
+    wf_status status = measure(compiled, device, binding, winner);
     if (status == WF_OK)
-        return wf_keep_cached(body, binding->slot, gpu, *winner);
+        return wf_keep_cached(compiled, binding->variant_id, gpu, *winner);
     if (status != WF_ERR_MEMORY)
         return status;
     /* A full GPU can still run the launch itself. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/api.h"
+#include "runtime/public.h"
 
 /* How many workspaces a device keeps for plain launches, unless more threads than that launch at once. */
 enum { KEPT_WORKSPACES = 64 };

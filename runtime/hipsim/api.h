@@ -3,7 +3,7 @@
 #ifndef WF_HIPSIM_API_H
 #define WF_HIPSIM_API_H
 
-#include "runtime/hip_api.h"
+#include "runtime/drivers/hip_api.h"
 
 typedef struct hipGraphExec *wf_hip_graph_exec;
 

@@ -59,7 +59,7 @@ wf_hip_error wf_hipsim_reset(void);
 wf_hip_error wf_hipsim_bad_handle(wf_hipsim_kind kind);
 wf_hip_error wf_hipsim_no_memory(void);
 
-/* ---- device.c ---- */
+/* ---- devices.c ---- */
 
 enum { WF_HIPSIM_MAX_BLOCK = 1024 };
 #define WF_HIPSIM_MEMORY_BYTES ((size_t)64 << 30)
@@ -157,7 +157,7 @@ wf_hip_error wf_hipsim_exchange_mode(unsigned *mode);
 wf_hip_error wf_hipsim_instantiate(wf_hip_graph_exec *exec_handle, wf_hip_graph graph_handle);
 wf_hip_error wf_hipsim_replay(wf_hip_graph_exec exec_handle, wf_hip_stream stream_handle);
 
-/* ---- memory.c ---- */
+/* ---- allocations.c ---- */
 
 typedef struct {
     wf_hipsim_object object;
@@ -178,7 +178,7 @@ wf_hip_error wf_hipsim_fill(void *to, int byte, size_t bytes, wf_hip_stream stre
 /* What a kernel on `device` may touch; NULL if memory ran out. Release with free(). */
 wf_sim_range *wf_hipsim_ranges(int device, size_t *count);
 
-/* ---- image.c, module.c and launch.c ---- */
+/* ---- bundle.c, loader.c and dispatch.c ---- */
 
 /* Finds the code object for `device` in an ELF file or an offload bundle, of at most `limit` bytes. */
 wf_hip_error wf_hipsim_select_code(const char *image, size_t limit, const wf_hipsim_device *device,

@@ -1,4 +1,5 @@
-/* absent.c: takes the place of host.c in the runtime-only library, which runs programs on GPUs alone. */
+/* absent.c: takes the place of the sim and ref drivers in the runtime-only library, which runs programs on
+ * GPUs alone. */
 #include "runtime/device.h"
 
 static wf_status absent(const char *what)
@@ -18,8 +19,8 @@ wf_status wf_open_ref(wf_driver **driver)
     return absent("reference evaluator");
 }
 
-wf_status wf_evaluate(const wf_body *body, const wf_binding *b)
+wf_status wf_evaluate(const wf_compiled *compiled, const wf_binding *b)
 {
-    (void)body, (void)b;
+    (void)compiled, (void)b;
     return absent("reference evaluator");
 }

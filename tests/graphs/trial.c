@@ -191,19 +191,19 @@ static outcome run_in_place(trial c, wf_program *program)
 }
 
 /* Any variant is right for all dims, in any of its geometries; so another one may take the compiled one's
- * slot. */
+ * place. */
 static wf_status swap_variant(wf_program *program, uint64_t seed)
 {
-    wf_body *body = ((wf_use *)wf_handle_get(WF_HANDLE_PROGRAM, program))->body;
-    for (int slot = 0; slot < WF_SLOTS; slot++) {
-        if (!body->variants[slot])
+    wf_compiled *compiled = ((wf_program_handle *)wf_handle_get(WF_HANDLE_PROGRAM, program))->compiled;
+    for (int id = 0; id < WF_VARIANT_IDS; id++) {
+        if (!compiled->variants[id])
             continue;
         int batch = random_in(&seed, 0, WF_BATCH_CLASSES - 1);
-        int other = wf_class_slot(batch, random_in(&seed, 0, WF_LENGTH_CLASSES - 1));
-        other += random_chance(&seed, 50) ? WF_SLOT_WIDE : 0;
+        int other = wf_variant_id(batch, random_in(&seed, 0, WF_LENGTH_CLASSES - 1));
+        other += random_chance(&seed, 50) ? WF_VARIANT_INDEX64 : 0;
         wf_variant *variant;
-        WF_TRY(wf_build_variant(body, other, random_in(&seed, 0, WF_TUNINGS - 1), false, &variant));
-        wf_variant_release(atomic_exchange(&body->variants[slot], variant));
+        WF_TRY(wf_build_variant(compiled, other, random_in(&seed, 0, WF_TUNINGS - 1), false, &variant));
+        wf_variant_release(atomic_exchange(&compiled->variants[id], variant));
     }
     return WF_OK;
 }

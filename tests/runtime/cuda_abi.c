@@ -3,7 +3,7 @@
 #define __CUDA_API_VERSION_INTERNAL // NOLINT: CUDA 13 declares the calls of CUDA 12 only then
 #include <cuda.h>
 
-#include "runtime/cuda_api.h"
+#include "runtime/drivers/cuda_api.h"
 #include "tests/check.h"
 
 #define SAME_VALUE(name, value) CHECK_EQ(name, value);

@@ -33,34 +33,34 @@ static void every_batch_size_takes_three_compiles(void)
     free(y);
 }
 
-static void expect_in_slot(const char *text, int slot, int64_t first, int64_t second)
+static void expect_tuned_at(const char *text, int id, int64_t first, int64_t second)
 {
     wf_program *program = compile(text, "ref", 0);
-    const wf_use *use = wf_handle_get(WF_HANDLE_PROGRAM, program);
+    const wf_program_handle *handle = wf_handle_get(WF_HANDLE_PROGRAM, program);
     int64_t dims[WF_MAX_DIMS];
-    wf_typical_dims(&use->body->signature, slot, dims);
-    CHECKF(dims[0] == first && dims[1] == second, "%s is tuned at %ld, %ld for\n%s", wf_slot_name(slot),
+    wf_typical_dims(&handle->compiled->signature, id, dims);
+    CHECKF(dims[0] == first && dims[1] == second, "%s is tuned at %ld, %ld for\n%s", wf_variant_name(id),
            dims[0], dims[1], text);
     wf_program_free(program);
 }
 
 static void expect_typical(const char *text, int batch, int64_t first, int64_t second)
 {
-    expect_in_slot(text, wf_class_slot(batch, WF_LENGTH_ANY), first, second);
+    expect_tuned_at(text, wf_variant_id(batch, WF_LENGTH_ANY), first, second);
 }
 
 static void a_reduced_length_has_classes_of_its_own(void)
 {
     const char *rows = "dim n = 100000\ndim w = 8\nx = input f32[n, w]\noutput y = softmax(x)\n";
-    expect_in_slot(rows, wf_class_slot(WF_BATCH_LARGE, 1), 100000, 8);
-    expect_in_slot(rows, wf_class_slot(WF_BATCH_MIDDLE, 1), 1562, 8);
-    expect_in_slot(rows, wf_class_slot(WF_BATCH_MIDDLE, 4), 64, 1 << 18);
+    expect_tuned_at(rows, wf_variant_id(WF_BATCH_LARGE, 1), 100000, 8);
+    expect_tuned_at(rows, wf_variant_id(WF_BATCH_MIDDLE, 1), 1562, 8);
+    expect_tuned_at(rows, wf_variant_id(WF_BATCH_MIDDLE, 4), 64, 1 << 18);
     const char *cache = "dim n = 512\ndim past = 100\nx = input f32[n, past + n]\noutput y = softmax(x)\n";
-    expect_in_slot(cache, wf_class_slot(WF_BATCH_TINY, 3), 1, 4096);
+    expect_tuned_at(cache, wf_variant_id(WF_BATCH_TINY, 3), 1, 4096);
     const char *image = "dim h = 512\ndim w = 512\nx = input f32[3, h * w]\noutput y = layernorm(x)\n";
-    expect_in_slot(image, wf_class_slot(WF_BATCH_ANY, 1), 1, 16);
+    expect_tuned_at(image, wf_variant_id(WF_BATCH_ANY, 1), 1, 16);
     const char *both = "dim n = 8192\ndim d = 64\nx = input f32[n, d]\noutput y = sum(rmsnorm(x), axis=0)\n";
-    expect_in_slot(both, wf_class_slot(WF_BATCH_TINY, 3), 1, 4096);
+    expect_tuned_at(both, wf_variant_id(WF_BATCH_TINY, 3), 1, 4096);
 }
 
 /* Runs the second dim from 1 to 4096. */

@@ -1,8 +1,8 @@
 /* recorder.c: a stand-in for HIP and for CUDA that runs nothing, and hands each launch to a callback. */
 #include <string.h>
 
-#include "runtime/cuda_api.h"
-#include "runtime/hip_api.h"
+#include "runtime/drivers/cuda_api.h"
+#include "runtime/drivers/hip_api.h"
 
 /* The host sets these: the chip that HIP reports, and who gets the grid, the block and the arguments. */
 char recorder_chip[32];

@@ -1,6 +1,6 @@
 /* stubs.c: every call of HIP and CUDA that recorder.c does not define does nothing, and succeeds. */
-#include "runtime/cuda_api.h"
-#include "runtime/hip_api.h"
+#include "runtime/drivers/cuda_api.h"
+#include "runtime/drivers/hip_api.h"
 
 static unsigned succeed(void) { return 0; }
 

@@ -1,4 +1,4 @@
-/* launch.c: hipModuleLaunchKernel. It enforces every limit that any release from ROCm 5 to 7 has. */
+/* dispatch.c: hipModuleLaunchKernel. It enforces every limit that any release from ROCm 5 to 7 has. */
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>

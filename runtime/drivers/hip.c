@@ -13,8 +13,8 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "runtime/driver.h"
-#include "runtime/hip_library.h"
+#include "runtime/drivers/driver.h"
+#include "runtime/drivers/hip_library.h"
 
 typedef struct {
     wf_driver base;

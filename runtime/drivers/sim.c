@@ -1,70 +1,12 @@
-/* host.c: the two devices that run on the host, in host memory: the simulator and the reference evaluator. */
-#include <stdio.h>
+/* sim.c: the driver for the simulator. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/api.h"
 #include "runtime/binding.h"
 #include "runtime/device.h"
+#include "runtime/drivers/on_host.h"
+#include "runtime/public.h"
 #include "runtime/sim/sim.h"
-
-/* As hipMalloc aligns, so that the simulator counts the cache lines that a GPU would touch. */
-enum { ALIGNMENT = 256 };
-
-static void host_close(wf_driver *driver) { free(driver); }
-
-static wf_status host_alloc(wf_driver *driver, size_t bytes, void **memory)
-{
-    if (bytes > PTRDIFF_MAX / 2 || posix_memalign(memory, ALIGNMENT, bytes) != 0)
-        return wf_fail(WF_ERR_MEMORY, "cannot allocate %zu bytes of host memory for %s", bytes,
-                       driver->description);
-    return WF_OK;
-}
-
-static wf_status host_release(wf_driver *driver, void *memory)
-{
-    (void)driver;
-    free(memory);
-    return WF_OK;
-}
-
-static wf_status host_copy(wf_driver *driver, void *to, const void *from, size_t bytes)
-{
-    (void)driver;
-    memmove(to, from, bytes);
-    return WF_OK;
-}
-
-static wf_status host_wait(wf_driver *driver, void *stream)
-{
-    (void)driver, (void)stream;
-    return WF_OK;
-}
-
-static uint64_t host_allocation_id(wf_driver *driver, void *memory)
-{
-    (void)driver;
-    return (uintptr_t)memory;
-}
-
-static wf_status host_describe_stream(wf_driver *driver, void *stream, wf_stream_info *info)
-{
-    (void)driver;
-    *info = (wf_stream_info){.id = (uintptr_t)stream};
-    return WF_OK;
-}
-
-static wf_status host_time(wf_driver *driver, void *stream, wf_status (*queue)(void *user), void *user,
-                           double *seconds)
-{
-    (void)driver, (void)stream;
-    double start = wf_seconds();
-    WF_TRY(queue(user));
-    *seconds = wf_seconds() - start;
-    return WF_OK;
-}
-
-/* ---- The simulator ---- */
 
 static wf_status sim_load(wf_driver *driver, const void *code, size_t bytes, void **module)
 {
@@ -189,88 +131,14 @@ static wf_status sim_launch(wf_driver *driver, const wf_dispatch *dispatch)
     return status;
 }
 
-static wf_status open_host(const char *target, const char *description, wf_driver **driver)
-{
-    static const wf_driver_calls calls = {.close = host_close,
-                                          .alloc = host_alloc,
-                                          .release = host_release,
-                                          .allocation_id = host_allocation_id,
-                                          .write = host_copy,
-                                          .read = host_copy,
-                                          .wait = host_wait,
-                                          .load = sim_load,
-                                          .unload = sim_unload,
-                                          .function = sim_function,
-                                          .launch = sim_launch,
-                                          .describe_stream = host_describe_stream,
-                                          .time = host_time};
-    *driver = wf_calloc(1, sizeof **driver);
-    if (!*driver)
-        return wf_out_of_memory();
-    (*driver)->calls = &calls;
-    (void)snprintf((*driver)->target, sizeof(*driver)->target, "%s", target);
-    (void)snprintf((*driver)->description, sizeof(*driver)->description, "%s", description);
-    return WF_OK;
-}
-
 wf_status wf_open_sim(const wf_target *target, wf_driver **driver)
 {
     if (target->family != WF_AMDGPU)
         return wf_fail(WF_ERR_ARGUMENT, "the simulator runs AMD chips only; %s needs the cuda device",
                        target->name);
-    WF_TRY(open_host(target->name, "the ISA simulator, on the host's cores", driver));
+    wf_driver_calls calls = {
+        .load = sim_load, .unload = sim_unload, .function = sim_function, .launch = sim_launch};
+    WF_TRY(wf_open_on_host(calls, target->name, "the ISA simulator, on the host's cores", driver));
     (*driver)->compute_units = target->compute_units;
     return WF_OK;
-}
-
-/* ---- The reference evaluator ---- */
-
-wf_status wf_open_ref(wf_driver **driver)
-{
-    return open_host("ref", "the reference evaluator, on the host", driver);
-}
-
-/* An imported program has its trace only as text. */
-static wf_status parse_dag(const char *text, wf_dag **dag)
-{
-    wf_trace *trace;
-    WF_TRY(wf_trace_parse(text, strlen(text), "the program file's trace", &trace));
-    wf_status status = wf_trace_finish(trace, dag);
-    wf_trace_free(trace);
-    return status;
-}
-
-/* Whether a DAG that was parsed takes what the binding has checked. */
-static bool takes_same_arguments(const wf_dag *dag, const wf_binding *b)
-{
-    const wf_signature *s = b->signature;
-    if (dag->buffers.count != s->buffer_count || dag->scalars.count != s->scalar_count ||
-        dag->dims.count != s->dim_count)
-        return false;
-    for (uint32_t i = 0; i < s->buffer_count; i++) {
-        const wf_buffer *parsed = &dag->buffers.at[i], *bound = &s->buffers[i];
-        bool same = parsed->type.dtype == bound->type.dtype && parsed->type.rank == bound->type.rank &&
-                    wf_is_written(parsed) == wf_is_written(bound);
-        for (int axis = 0; same && axis < bound->type.rank; axis++)
-            same = wf_size_at(dag->sizes, parsed->type.shape[axis], b->dims) ==
-                       wf_size_lookup(b->values, bound->type.shape[axis]) &&
-                   wf_size_at(dag->sizes, parsed->strides[axis], b->dims) ==
-                       wf_size_lookup(b->values, bound->strides[axis]);
-        if (!same)
-            return false;
-    }
-    return true;
-}
-
-wf_status wf_evaluate(const wf_body *body, const wf_binding *b)
-{
-    if (body->dag)
-        return wf_dag_evaluate(body->dag, b->args.buffers, b->args.scalars, b->dims);
-    wf_dag *dag;
-    WF_TRY(parse_dag(body->text, &dag));
-    wf_status status = takes_same_arguments(dag, b)
-                           ? wf_dag_evaluate(dag, b->args.buffers, b->args.scalars, b->dims)
-                           : wf_fail(WF_ERR_FORMAT, "the program file's trace does not match its signature");
-    wf_dag_free(dag);
-    return status;
 }

@@ -1,4 +1,4 @@
-#include "runtime/api.h"
+#include "runtime/public.h"
 
 #include <stdlib.h>
 #include <string.h>

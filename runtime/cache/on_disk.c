@@ -1,4 +1,4 @@
-/* disk_cache.c: a folder of program files, each named by its key, and the public calls that manage the
+/* on_disk.c: a folder of program files, each named by its key, and the public calls that manage the
  * caches.
  *
  * There is no index and no lock file. A file's time is its last use, and whoever finds the folder over its
@@ -17,10 +17,10 @@
 #include <unistd.h>
 
 #include "base/lock.h"
-#include "runtime/api.h"
-#include "runtime/cache.h"
+#include "runtime/cache/cache.h"
 #include "runtime/files.h"
 #include "runtime/format.h"
+#include "runtime/public.h"
 
 #define ENTRY_SUFFIX ".wfp"
 

@@ -1,4 +1,4 @@
-/* module.c: modules and their functions. A module belongs to one device, and to an image that HIP does not
+/* loader.c: modules and their functions. A module belongs to one device, and to an image that HIP does not
  * copy. */
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* memory.c: device memory, which is host memory that we keep a list of. */
+/* allocations.c: device memory, which is host memory that we keep a list of. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* image.c: whether HIP would accept an image for a device. The rules are those of Isa::isCompatible and
+/* bundle.c: whether HIP would accept an image for a device. The rules are those of Isa::isCompatible and
  * getElfSize in ROCm's clr; the ELF flags are in LLVM's AMDGPUUsage. */
 #include <string.h>
 

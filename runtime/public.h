@@ -1,6 +1,6 @@
-/* api.h: what the public entry points share: structs that grow, required pointers, and the clock. */
-#ifndef WF_RUNTIME_API_H
-#define WF_RUNTIME_API_H
+/* public.h: what the public entry points share: structs that grow, required pointers, and the clock. */
+#ifndef WF_RUNTIME_PUBLIC_H
+#define WF_RUNTIME_PUBLIC_H
 
 #include "base/error.h"
 

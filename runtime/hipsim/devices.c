@@ -1,4 +1,4 @@
-/* device.c: the simulated devices, one for each target ID in WAVEFUSE_SIM_TARGET. */
+/* devices.c: the simulated devices, one for each target ID in WAVEFUSE_SIM_TARGET. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* hip_library.c: which libamdhip64 we call. The host's copy comes before any other, because a second copy
  * would not know the host's streams and memory. */
-#include "runtime/hip_library.h"
+#include "runtime/drivers/hip_library.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

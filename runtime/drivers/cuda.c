@@ -12,8 +12,8 @@
 #include "base/error.h"
 #include "base/library.h"
 #include "base/memory.h"
-#include "runtime/cuda_api.h"
-#include "runtime/driver.h"
+#include "runtime/drivers/cuda_api.h"
+#include "runtime/drivers/driver.h"
 
 enum { HOPPER = 9 };
 

@@ -2,7 +2,7 @@
 #ifndef WF_RUNTIME_HIP_LIBRARY_H
 #define WF_RUNTIME_HIP_LIBRARY_H
 
-#include "runtime/hip_api.h"
+#include "runtime/drivers/hip_api.h"
 #include "wavefuse.h"
 
 #define WF_HIP_POINTER(result, name, parameters) __typeof__(result parameters) *name;

@@ -1,13 +1,13 @@
-/* memory_cache.c: the programs compiled most recently, so that recording a trace again costs a look-up. */
+/* in_memory.c: the programs compiled most recently, so that recording a trace again costs a look-up. */
 #include <stdlib.h>
 
-#include "runtime/cache.h"
+#include "runtime/cache/cache.h"
 
 /* At most this many programs, and this many nodes in all besides the newest program's. */
 enum { CAPACITY = 256, MAX_NODES = 1 << 18 };
 
 typedef struct {
-    wf_body *body;
+    wf_compiled *compiled;
     uint64_t used_at;
 } entry;
 
@@ -20,58 +20,58 @@ static struct {
     uint64_t clock;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static wf_body *find(wf_digest digest, const wf_target *target, uint32_t flags)
+static wf_compiled *find(wf_digest digest, const wf_target *target, uint32_t flags)
 {
     for (size_t i = 0; i < cache.count; i++) {
         if (cache.tags[i] != digest.low)
             continue;
-        wf_body *body = cache.entries[i].body;
-        if (body->digest.high == digest.high && body->target == target && body->flags == flags) {
+        wf_compiled *compiled = cache.entries[i].compiled;
+        if (compiled->digest.high == digest.high && compiled->target == target && compiled->flags == flags) {
             cache.entries[i].used_at = ++cache.clock;
-            body->references++;
-            return body;
+            compiled->references++;
+            return compiled;
         }
     }
     return NULL;
 }
 
-static wf_body *remove_oldest(void)
+static wf_compiled *remove_oldest(void)
 {
     size_t oldest = 0;
     for (size_t i = 1; i < cache.count; i++)
         if (cache.entries[i].used_at < cache.entries[oldest].used_at)
             oldest = i;
-    wf_body *body = cache.entries[oldest].body;
+    wf_compiled *compiled = cache.entries[oldest].compiled;
     cache.count--;
     cache.tags[oldest] = cache.tags[cache.count];
     cache.entries[oldest] = cache.entries[cache.count];
-    cache.entries[cache.count].body = NULL;
-    cache.nodes -= body->dag->nodes.count;
-    return body;
+    cache.entries[cache.count].compiled = NULL;
+    cache.nodes -= compiled->dag->nodes.count;
+    return compiled;
 }
 
-/* Releasing a body may call the driver, so it happens outside the lock. */
-static void unlock_and_release(wf_body **bodies, size_t count)
+/* Releasing a program may call the driver, so it happens outside the lock. */
+static void unlock_and_release(wf_compiled **programs, size_t count)
 {
     wf_unlock(&cache.lock);
     for (size_t i = 0; i < count; i++)
-        wf_body_release(bodies[i]);
+        wf_compiled_release(programs[i]);
 }
 
-wf_body *wf_memory_find(wf_digest digest, const wf_target *target, uint32_t flags)
+wf_compiled *wf_memory_find(wf_digest digest, const wf_target *target, uint32_t flags)
 {
     wf_lock(&cache.lock);
-    wf_body *body = find(digest, target, flags);
+    wf_compiled *compiled = find(digest, target, flags);
     wf_unlock(&cache.lock);
-    return body;
+    return compiled;
 }
 
-wf_variant *wf_memory_find_variant(wf_digest key, int slot)
+wf_variant *wf_memory_find_variant(wf_digest key, int id)
 {
     wf_variant *found = NULL;
     wf_lock(&cache.lock);
     for (size_t i = 0; i < cache.count && !found; i++) {
-        wf_variant *variant = cache.entries[i].body->variants[slot];
+        wf_variant *variant = cache.entries[i].compiled->variants[id];
         if (variant && wf_digest_equal(variant->key, key)) {
             variant->references++;
             found = variant;
@@ -81,27 +81,27 @@ wf_variant *wf_memory_find_variant(wf_digest key, int slot)
     return found;
 }
 
-wf_body *wf_memory_add(wf_body *body)
+wf_compiled *wf_memory_add(wf_compiled *compiled)
 {
-    wf_body *evicted[CAPACITY];
+    wf_compiled *evicted[CAPACITY];
     size_t count = 0;
     wf_lock(&cache.lock);
-    wf_body *found = find(body->digest, body->target, body->flags);
+    wf_compiled *found = find(compiled->digest, compiled->target, compiled->flags);
     if (!found) {
         while (cache.count == CAPACITY || cache.nodes > MAX_NODES)
             evicted[count++] = remove_oldest();
-        cache.tags[cache.count] = body->digest.low;
-        cache.entries[cache.count++] = (entry){body, ++cache.clock};
-        cache.nodes += body->dag->nodes.count;
-        body->references += 2; /* the cache's and the caller's */
+        cache.tags[cache.count] = compiled->digest.low;
+        cache.entries[cache.count++] = (entry){compiled, ++cache.clock};
+        cache.nodes += compiled->dag->nodes.count;
+        compiled->references += 2; /* the cache's and the caller's */
     }
     unlock_and_release(evicted, count);
-    return found ? found : body;
+    return found ? found : compiled;
 }
 
 void wf_memory_clear(void)
 {
-    wf_body *evicted[CAPACITY];
+    wf_compiled *evicted[CAPACITY];
     size_t count = 0;
     wf_lock(&cache.lock);
     while (cache.count)
