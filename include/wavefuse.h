@@ -369,6 +369,22 @@ typedef enum {
 WF_API wf_status wf_show(wf_program *program, const int64_t *dims, size_t dim_count, wf_view view,
                          char **text, size_t *length);
 
+/* ---- Checking a device against ref ---- */
+
+/* What a trace's operations imply for one buffer. docs/tools.md says how jitrun --check applies it. */
+typedef struct {
+    size_t size;
+    double tolerance;   /* if it is written: the relative error to allow, or 0 for bit for bit */
+    bool jumps;         /* an inexact value goes through a step, such as a comparison, on its way here */
+    bool scatters;      /* it indexes a store, so equal values in it race */
+    int64_t table_rows; /* if it indexes tables: the rows of the smallest; otherwise 0 */
+} wf_check_rule;
+
+/* Fills a rule for each buffer, in the order of wf_launch_args, for these compile flags and dims (NULL for
+ * their defaults). Set the `size` of the first. */
+WF_API wf_status wf_check_rules(wf_trace *t, uint32_t flags, const int64_t *dims, size_t dim_count,
+                                wf_check_rule *rules, size_t buffer_count);
+
 /* ---- Ahead of time ---- */
 
 #define WF_FILE_MAGIC "\x89WFP\r\n\x1a\n" /* the first 8 bytes of a program file */
@@ -456,6 +472,7 @@ typedef struct {
     /* If set, this intrinsic computes outer(inner(...)) from inner's operands and attribute, and takes their
      * place wherever nothing else uses inner's result. */
     const char *inner, *outer;
+    bool exact; /* the device code gives the very bits of `reference`, so a check allows no error */
 } wf_intrinsic;
 
 /* Copies everything but `user`. A name stays registered for the life of the process. */

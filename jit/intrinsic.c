@@ -221,17 +221,19 @@ static wf_status append(const wf_intrinsic *in)
 
 wf_status wf_register_intrinsic(const wf_intrinsic *intrinsic)
 {
-    if (!intrinsic || intrinsic->size < sizeof *intrinsic)
+    if (!intrinsic || intrinsic->size < offsetof(wf_intrinsic, outer) + sizeof intrinsic->outer)
         return wf_fail(WF_ERR_ARGUMENT, "the intrinsic is null, or its `size` is not sizeof(wf_intrinsic)");
-    WF_TRY(wf_check_name(intrinsic->name));
-    wf_status status = check_parts(intrinsic);
+    wf_intrinsic whole = {0}; /* a caller with an older header lacks the last fields */
+    memcpy(&whole, intrinsic, intrinsic->size < sizeof whole ? intrinsic->size : sizeof whole);
+    WF_TRY(wf_check_name(whole.name));
+    wf_status status = check_parts(&whole);
     if (status != WF_OK)
-        return wf_fail(status, "intrinsic %s: %s", intrinsic->name, wf_last_error());
+        return wf_fail(status, "intrinsic %s: %s", whole.name, wf_last_error());
     if (loading)
-        return append(intrinsic);
+        return append(&whole);
     WF_TRY(wf_load_intrinsics());
     wf_lock(&lock);
-    status = append(intrinsic);
+    status = append(&whole);
     wf_unlock(&lock);
     return status;
 }

@@ -2,6 +2,7 @@
 #include "jit/number.h"
 
 #include <assert.h>
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -18,6 +19,16 @@ static const narrow_format formats[] = {
 };
 
 static double power_of_2(int exponent) { return (wf_number){.i = (int64_t)(exponent + 1023) << 52}.f; }
+
+double wf_relative_step(wf_dtype dtype)
+{
+    enum { QUANTISED_BITS = 6 }; /* a block's largest value has one bit more, and its others fewer */
+    if (wf_dtype_is_narrow(dtype))
+        return power_of_2(-formats[dtype].fraction_bits);
+    if (wf_dtypes[dtype].kind == WF_KIND_BLOCK)
+        return power_of_2(-QUANTISED_BITS);
+    return dtype == WF_F64 ? DBL_EPSILON : dtype == WF_F32 ? FLT_EPSILON : 0;
+}
 
 static double decode(wf_dtype dtype, unsigned code)
 {

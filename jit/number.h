@@ -23,4 +23,7 @@ void wf_numbers_store(const wf_number *x, size_t count, wf_dtype dtype, char *me
  * `where` and the operand of `logical_not`, which are bool. Operands that it lacks are ignored. */
 wf_number wf_number_apply(wf_opcode op, wf_dtype dtype, wf_number a, wf_number b, wf_number c);
 
+/* From one value of a float or block type to the next, relative to it; 0 for the others. */
+double wf_relative_step(wf_dtype dtype);
+
 #endif

@@ -16,7 +16,9 @@ enum {
     WF_NO_FLOAT = 8,
     WF_NO_WRAP = 16, /* an integer literal must fit the dtype, since wrapping it would change the answer */
     WF_COMMUTES = 32,
-    WF_INEXACT = 64 /* within an error bound of the reference, and not bit for bit, on floats */
+    WF_INEXACT = 64,        /* within an error bound of the reference, and not bit for bit, on floats */
+    WF_HAS_FAST_FORM = 128, /* exact, but in f32 under WF_FAST_MATH */
+    WF_JUMPS = 256 /* a float result is not continuous in the operands, so a small error may become large */
 };
 
 // clang-format off
@@ -28,16 +30,16 @@ enum {
     X(EXP2,        "exp2",        POINTWISE, 1, "x", WF_FUNCTION, "2 to the x") \
     X(LOG,         "log",         POINTWISE, 1, "x", WF_FUNCTION, "natural logarithm") \
     X(LOG2,        "log2",        POINTWISE, 1, "x", WF_FUNCTION, "logarithm to base 2") \
-    X(SQRT,        "sqrt",        POINTWISE, 1, "x", WF_GIVES_FLOAT, "square root") \
+    X(SQRT,        "sqrt",        POINTWISE, 1, "x", WF_GIVES_FLOAT | WF_HAS_FAST_FORM, "square root") \
     X(RSQRT,       "rsqrt",       POINTWISE, 1, "x", WF_FUNCTION, "1 / sqrt(x)") \
-    X(RECIP,       "recip",       POINTWISE, 1, "x", WF_GIVES_FLOAT, "1 / x") \
+    X(RECIP,       "recip",       POINTWISE, 1, "x", WF_GIVES_FLOAT | WF_HAS_FAST_FORM, "1 / x") \
     X(SIN,         "sin",         POINTWISE, 1, "x", WF_FUNCTION, "sine") \
     X(COS,         "cos",         POINTWISE, 1, "x", WF_FUNCTION, "cosine") \
     X(TANH,        "tanh",        POINTWISE, 1, "x", WF_FUNCTION, "hyperbolic tangent") \
     X(ERF,         "erf",         POINTWISE, 1, "x", WF_FUNCTION, "error function") \
-    X(FLOOR,       "floor",       POINTWISE, 1, "x", 0, "rounds down") \
-    X(CEIL,        "ceil",        POINTWISE, 1, "x", 0, "rounds up") \
-    X(ROUND,       "round",       POINTWISE, 1, "x", 0, "rounds to nearest, ties to even") \
+    X(FLOOR,       "floor",       POINTWISE, 1, "x", WF_JUMPS, "rounds down") \
+    X(CEIL,        "ceil",        POINTWISE, 1, "x", WF_JUMPS, "rounds up") \
+    X(ROUND,       "round",       POINTWISE, 1, "x", WF_JUMPS, "rounds to nearest, ties to even") \
     X(SIGMOID,     "sigmoid",     POINTWISE, 1, "x", WF_FUNCTION, "1 / (1 + exp(-x))") \
     X(RELU,        "relu",        POINTWISE, 1, "x", 0, "maximum(x, 0)") \
     X(SILU,        "silu",        POINTWISE, 1, "x", WF_FUNCTION, "x sigmoid(x)") \
@@ -49,12 +51,12 @@ enum {
     X(ADD,         "add",         POINTWISE, 2, "a, b", WF_COMMUTES, "a + b; or, for bool") \
     X(SUB,         "sub",         POINTWISE, 2, "a, b", WF_NO_BOOL, "a - b") \
     X(MUL,         "mul",         POINTWISE, 2, "a, b", WF_COMMUTES, "a b; and, for bool") \
-    X(DIV,         "div",         POINTWISE, 2, "a, b", WF_GIVES_FLOAT, "a / b") \
+    X(DIV,         "div",         POINTWISE, 2, "a, b", WF_GIVES_FLOAT | WF_HAS_FAST_FORM, "a / b") \
     X(POW,         "pow",         POINTWISE, 2, "a, b", WF_NO_BOOL | WF_NO_WRAP | WF_INEXACT, "a to the b") \
     X(MAXIMUM,     "maximum",     POINTWISE, 2, "a, b", WF_COMMUTES | WF_NO_WRAP, "the larger, or NaN") \
     X(MINIMUM,     "minimum",     POINTWISE, 2, "a, b", WF_COMMUTES | WF_NO_WRAP, "the smaller, or NaN") \
-    X(FLOORDIV,    "floordiv",    POINTWISE, 2, "a, b", WF_NO_BOOL | WF_NO_WRAP, "Python's a // b") \
-    X(MOD,         "mod",         POINTWISE, 2, "a, b", WF_NO_BOOL | WF_NO_WRAP, "Python's a % b") \
+    X(FLOORDIV,    "floordiv",    POINTWISE, 2, "a, b", WF_NO_BOOL | WF_NO_WRAP | WF_JUMPS, "Python's a // b") \
+    X(MOD,         "mod",         POINTWISE, 2, "a, b", WF_NO_BOOL | WF_NO_WRAP | WF_JUMPS, "Python's a % b") \
     X(EQ,          "eq",          POINTWISE, 2, "a, b", WF_GIVES_BOOL | WF_COMMUTES, "a == b") \
     X(NE,          "ne",          POINTWISE, 2, "a, b", WF_GIVES_BOOL | WF_COMMUTES, "a != b") \
     X(LT,          "lt",          POINTWISE, 2, "a, b", WF_GIVES_BOOL, "a < b") \

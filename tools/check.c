@@ -82,15 +82,15 @@ static verdict compare_values(const tensor *got, const tensor *want, double tole
     return v;
 }
 
-verdict compare(const tensor *got, const tensor *want, const buffer_survey *survey)
+verdict compare(const tensor *got, const tensor *want, const wf_check_rule *rule)
 {
     wf_dtype dtype = got->info->type.dtype;
     bool approximate =
-        is_float(dtype) || dtype == WF_Q8_1 || (survey->jumps && (dtype == WF_I8 || dtype == WF_U8));
-    verdict v = approximate && survey->tolerance ? compare_values(got, want, survey->tolerance)
-                                                 : compare_bits(got, want);
+        is_float(dtype) || dtype == WF_Q8_1 || (rule->jumps && (dtype == WF_I8 || dtype == WF_U8));
+    verdict v =
+        approximate && rule->tolerance ? compare_values(got, want, rule->tolerance) : compare_bits(got, want);
     v.stray_bytes = tensor_stray_bytes(got);
-    v.passed = v.wrong <= (survey->jumps ? v.count / JUMPED_SHARE : 0) &&
+    v.passed = v.wrong <= (rule->jumps ? v.count / JUMPED_SHARE : 0) &&
                v.rounded <= 2 + v.count / ROUNDED_SHARE && !v.stray_bytes;
     return v;
 }

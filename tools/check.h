@@ -15,7 +15,7 @@ typedef struct {
     size_t stray_bytes; /* written outside the tensor */
 } verdict;
 
-verdict compare(const tensor *got, const tensor *want, const buffer_survey *survey);
+verdict compare(const tensor *got, const tensor *want, const wf_check_rule *rule);
 /* One line for people, for free(). */
 char *describe_verdict(const verdict *v, const tensor *got, const tensor *want);
 

@@ -157,7 +157,7 @@ static void add_source(const run *x, input_source *sources, const char *given, r
     sources[b] = (input_source){value_for(given, x->info->buffers[b]->name), how};
 }
 
-static void make_tensors(run *x, const buffer_survey *surveys)
+static void make_tensors(run *x, const wf_check_rule *rules)
 {
     input_source *sources = allocate(x->info->buffer_count, sizeof *sources);
     for (reading how = 0; how < READING_COUNT; how++)
@@ -168,20 +168,18 @@ static void make_tensors(run *x, const buffer_survey *surveys)
         if (sources[i].path)
             tensor_read(&x->tensors[i], sources[i].path, sources[i].how);
         else if (x->info->buffers[i]->role != WF_ROLE_OUTPUT)
-            tensor_randomise(&x->tensors[i], x->request->seed, &surveys[i]);
+            tensor_randomise(&x->tensors[i], x->request->seed, &rules[i]);
     }
     free(sources);
 }
 
-static buffer_survey *survey(const run *x)
+static wf_check_rule *find_rules(const run *x)
 {
     const request *r = x->request;
-    char *text = job_show(&r->job, x->program, WF_VIEW_TRACE, NULL);
-    buffer_survey *surveys = survey_trace(text, x->info, r->job.flags & WF_FAST_MATH);
-    wf_free(text);
+    wf_check_rule *rules = job_check_rules(&r->job, x->program, x->info->buffer_count);
     for (size_t i = 0; r->tolerance >= 0 && i < x->info->buffer_count; i++)
-        surveys[i].tolerance = r->tolerance;
-    return surveys;
+        rules[i].tolerance = r->tolerance;
+    return rules;
 }
 
 /* ---- Running ---- */
@@ -304,14 +302,14 @@ static void json_result(const tensor *t, const verdict *v, const char *finding)
 }
 
 /* `reference` is NULL if there is no check. */
-static bool report_results(const run *x, const run *reference, const buffer_survey *surveys)
+static bool report_results(const run *x, const run *reference, const wf_check_rule *rules)
 {
     bool passed = true;
     for (size_t i = 0; i < x->info->buffer_count; i++) {
         if (!is_written(x, i))
             continue;
         const tensor *got = &x->tensors[i];
-        verdict v = reference ? compare(got, &reference->tensors[i], &surveys[i]) : (verdict){.passed = true};
+        verdict v = reference ? compare(got, &reference->tensors[i], &rules[i]) : (verdict){.passed = true};
         char *finding = reference ? describe_verdict(&v, got, &reference->tensors[i]) : NULL;
         (x->request->job.json ? json_result : print_result)(got, &v, finding);
         free(finding);
@@ -320,7 +318,7 @@ static bool report_results(const run *x, const run *reference, const buffer_surv
     return passed;
 }
 
-static bool report_json(const run *x, const run *reference, const buffer_survey *surveys)
+static bool report_json(const run *x, const run *reference, const wf_check_rule *rules)
 {
     json_open(NULL, '{');
     json_string("device", x->about.name);
@@ -329,7 +327,7 @@ static bool report_json(const run *x, const run *reference, const buffer_survey 
     if (x->request->repeats)
         json_number("run_us", x->seconds * 1e6);
     json_open("results", '[');
-    bool passed = report_results(x, reference, surveys);
+    bool passed = report_results(x, reference, rules);
     json_close(']');
     if (reference)
         json_string("check", passed ? "passed" : "failed");
@@ -337,14 +335,14 @@ static bool report_json(const run *x, const run *reference, const buffer_survey 
     return passed;
 }
 
-static bool report_text(const run *x, const run *reference, const buffer_survey *surveys)
+static bool report_text(const run *x, const run *reference, const wf_check_rule *rules)
 {
     printf("device %s (%s)\n", x->about.name, x->about.description);
     print_program(x->info, x->counts);
     if (x->request->repeats)
         printf("one run takes %.2f us on %s: %.3g GB/s of the minimum bytes\n", x->seconds * 1e6,
                x->about.name, (double)x->info->min_bytes / x->seconds / 1e9);
-    bool passed = report_results(x, reference, surveys);
+    bool passed = report_results(x, reference, rules);
     if (reference)
         puts(passed ? "check passed" : "check FAILED");
     return passed;
@@ -359,8 +357,8 @@ int main(int argc, char **argv)
     job_open(&r.job);
 
     run x = open_run(&r, r.device), reference = {0};
-    buffer_survey *surveys = survey(&x);
-    make_tensors(&x, surveys);
+    wf_check_rule *rules = find_rules(&x);
+    make_tensors(&x, rules);
     if (r.folder)
         prepare_folder(&x, r.folder);
     if (r.check) {
@@ -374,12 +372,12 @@ int main(int argc, char **argv)
     for (size_t i = 0; r.folder && i < x.info->buffer_count; i++)
         if (is_written(&x, i))
             tensor_write(&x.tensors[i], r.folder);
-    bool passed = (r.job.json ? report_json : report_text)(&x, r.check ? &reference : NULL, surveys);
+    bool passed = (r.job.json ? report_json : report_text)(&x, r.check ? &reference : NULL, rules);
 
     if (r.check)
         close_run(&reference);
     close_run(&x);
-    free(surveys);
+    free(rules);
     for (reading how = 0; how < READING_COUNT; how++)
         free(r.inputs[how].at);
     job_close(&r.job);

@@ -212,6 +212,22 @@ char *job_show(const job *j, wf_program *program, wf_view view, size_t *length)
     return text;
 }
 
+/* An exported program runs without the plugin that its trace needs to be read. Its rules then stay zero. */
+wf_check_rule *job_check_rules(const job *j, wf_program *program, size_t buffer_count)
+{
+    wf_check_rule *rules = allocate(buffer_count, sizeof *rules);
+    rules->size = sizeof *rules;
+    size_t length = 0;
+    char *text = j->trace ? NULL : job_show(j, program, WF_VIEW_TRACE, &length);
+    wf_trace *trace = j->trace;
+    if (trace || wf_trace_parse(text, length, j->path, &trace) == WF_OK)
+        must(wf_check_rules(trace, j->flags, j->dims, j->dim_count, rules, buffer_count));
+    if (trace != j->trace)
+        wf_trace_free(trace);
+    wf_free(text);
+    return rules;
+}
+
 void job_close(job *j)
 {
     wf_set_log(NULL, NULL);

@@ -116,29 +116,29 @@ static void randomise_q8_1(unsigned char *block, uint64_t *state)
 static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
 
 /* One index in 16 is out of range. A store gets each row at most once, or its result would not be defined. */
-static void randomise_indices(tensor *t, const buffer_survey *survey, uint64_t *state)
+static void randomise_indices(tensor *t, const wf_check_rule *rule, uint64_t *state)
 {
     int64_t limit = format_of(dtype_of(t))->max;
-    int64_t rows = survey->table_rows < limit ? survey->table_rows : limit;
+    int64_t rows = rule->table_rows < limit ? rule->table_rows : limit;
     int64_t row = random_in(state, 0, rows - 1), step = random_in(state, 1, rows);
     while (common_divisor(rows, step) != 1)
         step++;
     for (size_t i = 0; i < t->item_count; i++) {
-        row = survey->scatters ? (row + step) % rows : random_in(state, 0, rows - 1);
-        bool outside = i % 16 == 15 || (survey->scatters && i >= (size_t)rows);
+        row = rule->scatters ? (row + step) % rows : random_in(state, 0, rows - 1);
+        bool outside = i % 16 == 15 || (rule->scatters && i >= (size_t)rows);
         store_integer(dtype_of(t), tensor_item(t, i), !outside ? row : i / 16 % 2 ? rows : -1);
     }
 }
 
-static void randomise(tensor *t, int64_t width, uint64_t seed, const buffer_survey *survey)
+static void randomise(tensor *t, int64_t width, uint64_t seed, const wf_check_rule *rule)
 {
     wf_dtype dtype = dtype_of(t);
     const element_format *format = format_of(dtype);
     uint64_t state = seed;
     for (const char *c = t->info->name; *c; c++)
         state = random_bits(&state) + (unsigned char)*c;
-    if (survey->table_rows && dtype != WF_BOOL) {
-        randomise_indices(t, survey, &state);
+    if (rule->table_rows && dtype != WF_BOOL) {
+        randomise_indices(t, rule, &state);
         return;
     }
     for (size_t i = 0; i < t->item_count; i++) {
@@ -158,7 +158,7 @@ static void randomise(tensor *t, int64_t width, uint64_t seed, const buffer_surv
 
 /* Items that share memory, as under a stride of 0, may be far more than it holds. It is then filled instead.
  */
-void tensor_randomise(tensor *t, uint64_t seed, const buffer_survey *survey)
+void tensor_randomise(tensor *t, uint64_t seed, const wf_check_rule *rule)
 {
     const wf_tensor_type *type = &t->info->type;
     wf_buffer_info flat = {.name = t->info->name, .type = {type->dtype, 1, {INT64_MAX}}, .strides = {1}};
@@ -166,7 +166,7 @@ void tensor_randomise(tensor *t, uint64_t seed, const buffer_survey *survey)
     memory.info = &flat;
     memory.item_count = t->info->bytes / t->item_bytes;
     randomise(memory.item_count < t->item_count ? &memory : t, type->rank ? type->shape[type->rank - 1] : 1,
-              seed, survey);
+              seed, rule);
 }
 
 /* ---- Files ---- */

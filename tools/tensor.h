@@ -5,7 +5,7 @@
 #ifndef WF_TOOLS_TENSOR_H
 #define WF_TOOLS_TENSOR_H
 
-#include "survey.h"
+#include "wavefuse.h"
 
 /* Large in every dtype, and a NaN in none, so that an item which nothing wrote matches no reference. */
 enum { FILLER = 0x7B };
@@ -31,7 +31,7 @@ double tensor_element(const tensor *t, size_t index);
 size_t tensor_stray_bytes(const tensor *t);
 
 /* Floats are about standard normal. The values depend on the seed and the buffer's name. */
-void tensor_randomise(tensor *t, uint64_t seed, const buffer_survey *survey);
+void tensor_randomise(tensor *t, uint64_t seed, const wf_check_rule *rule);
 
 /* What the integers of a file stand for. The first refuses those that may well be bits. */
 typedef enum { READ_AS_EVIDENT, READ_BITS, READ_VALUES, READING_COUNT } reading;

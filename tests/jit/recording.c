@@ -198,6 +198,10 @@ static void test_registry(void)
     CHECK_EQ(wf_register_intrinsic(&intrinsic), WF_OK);
     CHECK(wf_find_fused_intrinsic(kept, kept) == wf_find_intrinsic(name));
     CHECK(wf_intrinsic_digest(kept).low != alone.low);
+    intrinsic.name = "of_first_release";
+    intrinsic.size = offsetof(wf_intrinsic, outer) + sizeof intrinsic.outer;
+    intrinsic.exact = true;
+    CHECK(wf_register_intrinsic(&intrinsic) == WF_OK && !wf_find_intrinsic(intrinsic.name)->exact);
     intrinsic.name = "add";
     CHECK_EQ(wf_register_intrinsic(&intrinsic), WF_ERR_ARGUMENT);
     CHECK_EQ(wf_register_intrinsic(NULL), WF_ERR_ARGUMENT);

@@ -34,7 +34,7 @@ static bool passes(wf_dtype dtype, double magnitude, fault *spoil, int stray_at)
     }
     if (stray_at)
         tensor_item(&got, 0)[stray_at * got.item_bytes] = 0;
-    bool passed = compare(&got, &want, &(buffer_survey){.tolerance = 2e-5}).passed;
+    bool passed = compare(&got, &want, &(wf_check_rule){.tolerance = 2e-5}).passed;
     tensor_free(&got);
     tensor_free(&want);
     return passed;

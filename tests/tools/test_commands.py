@@ -142,6 +142,15 @@ def test_an_exported_program_runs_and_is_checked(tmp_path):
     assert str(file) in refusal("jitdump", file)
 
 
+def test_an_exported_program_runs_without_its_plugin(tmp_path):
+    file, plugin = tmp_path / "bits.wfp", ("--plugin", BUILD / "lib/libexample_plugin.so")
+    trace = "a = input i32[8]\noutput y = hamming(a, neg(a))"
+    assert command("jitdump", "-", *plugin, "--export", file, stdin=trace).returncode == 0
+    assert command("jitrun", file, "--device=sim").returncode == 0
+    assert "hamming" in refusal("jitrun", file, "--device=sim", "--check")
+    assert command("jitrun", file, "--device=sim", "--check", *plugin).returncode == 0
+
+
 def test_set_and_seed():
     ref = Device("ref")
     assert ref.compute(SCALE, n=3, t=0.5, k=-1, x=np.array([2, 4, 8]))["y"].tolist() == [0, 1, 3]

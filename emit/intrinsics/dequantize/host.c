@@ -53,4 +53,5 @@ const wf_intrinsic wf_dequantize_intrinsic = {
     .infer = infer,
     .reference = reference,
     .geometry = geometry,
+    .exact = true,
 };

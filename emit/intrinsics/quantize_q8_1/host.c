@@ -61,4 +61,5 @@ const wf_intrinsic wf_quantize_q8_1_intrinsic = {
     .infer = infer,
     .reference = reference,
     .geometry = geometry,
+    .exact = true,
 };

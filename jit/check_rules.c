@@ -1,0 +1,131 @@
+/* check_rules.c: how closely each result must match the reference, from the op table's flags.
+ *
+ * This is a rule of thumb for a whole tensor. tests/graphs/bounds.c has a bound for each element, and shares
+ * nothing with it.
+ */
+#include "base/error.h"
+#include "jit/dag.h"
+#include "jit/number.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static const double F64_TOLERANCE = 1e-12, F32_TOLERANCE = 2e-5, FAST_MATH_TOLERANCE = 1e-4;
+
+/* What is known of a node's value. */
+typedef struct {
+    double error;    /* relative, before any rounding at the end */
+    double rounding; /* the step of that rounding, which a small error can flip */
+    bool jumps;
+    wf_check_rule *source; /* of the first integer input that it comes from */
+} accuracy;
+
+typedef struct {
+    const wf_dag *dag;
+    bool fast_math;
+    int64_t dims[WF_MAX_DIMS];
+    wf_check_rule *rules;
+    accuracy *values;
+} checker;
+
+/* The error that a node adds to exact operands. An operation with a bound of its own gives it here. */
+static double own_error(const checker *c, const wf_node *node)
+{
+    unsigned flags = wf_ops[node->op].flags;
+    bool is_fast = c->fast_math && node->operand_dtype != WF_F64;
+    bool is_inexact = node->op == WF_OP_CALL ? !node->intrinsic->exact
+                                             : flags & WF_INEXACT || (flags & WF_HAS_FAST_FORM && is_fast);
+    if (!is_inexact || wf_dtypes[node->dtype].kind < WF_KIND_FLOAT)
+        return 0;
+    return node->dtype == WF_F64 ? F64_TOLERANCE : is_fast ? FAST_MATH_TOLERANCE : F32_TOLERANCE;
+}
+
+static accuracy of_operands(const checker *c, const wf_node *node)
+{
+    accuracy all = {0};
+    for (int i = 0; i < node->arity; i++) {
+        const accuracy *next = &c->values[node->args[i]];
+        all = (accuracy){fmax(all.error, next->error), fmax(all.rounding, next->rounding),
+                         all.jumps || next->jumps, all.source ? all.source : next->source};
+    }
+    return all;
+}
+
+static accuracy of_node(const checker *c, const wf_node *node)
+{
+    wf_dtype_kind kind = wf_dtypes[node->dtype].kind;
+    if (node->op == WF_OP_INPUT)
+        return (accuracy){.source = kind == WF_KIND_INT ? &c->rules[node->decl] : NULL};
+    accuracy a = of_operands(c, node);
+    if (wf_ops[node->op].kind == WF_CLASS_VIEW)
+        return a;
+    a.error = fmax(fmax(a.error, a.rounding), own_error(c, node));
+    bool rounds = a.error && (node->op == WF_OP_CAST || kind == WF_KIND_BLOCK);
+    a.rounding = rounds ? wf_relative_step(node->dtype) : 0;
+    a.jumps |= a.error && (wf_ops[node->op].flags & WF_JUMPS || kind < WF_KIND_FLOAT);
+    return a;
+}
+
+static void use_as_index(const checker *c, wf_ref index, wf_size rows, bool scatters)
+{
+    wf_check_rule *input = c->values[index].source;
+    if (!input)
+        return;
+    rows = wf_size_at(c->dag->sizes, rows, c->dims);
+    if (!input->table_rows || rows < input->table_rows)
+        input->table_rows = rows;
+    input->scatters |= scatters;
+}
+
+static void walk(const checker *c)
+{
+    const wf_dag *dag = c->dag;
+    for (wf_ref ref = 0; ref < dag->nodes.count; ref++) {
+        const wf_node *node = &dag->nodes.at[ref];
+        c->values[ref] = of_node(c, node);
+        if (node->op == WF_OP_GATHER)
+            use_as_index(c, node->args[1], dag->nodes.at[node->args[0]].shape[0], false);
+    }
+    for (uint32_t i = 0; i < dag->results.count; i++) {
+        wf_result result = dag->results.at[i];
+        bool is_indexed = result.index != WF_NO_REF;
+        if (is_indexed)
+            use_as_index(c, result.index, dag->buffers.at[result.buffer].type.shape[0], true);
+        accuracy a =
+            of_operands(c, &(wf_node){.arity = 1 + is_indexed, .args = {result.value, result.index}});
+        wf_check_rule *rule = &c->rules[result.buffer];
+        rule->tolerance = fmax(rule->tolerance, a.error);
+        rule->jumps |= a.jumps;
+    }
+}
+
+static wf_status fill(const wf_dag *dag, uint32_t flags, const int64_t *dims, size_t dim_count,
+                      wf_check_rule *rules, size_t count)
+{
+    if (!rules || count != dag->buffers.count || rules->size != sizeof *rules ||
+        (dims && dim_count != dag->dims.count))
+        return wf_fail(
+            WF_ERR_ARGUMENT,
+            "wf_check_rules: give %u dims or NULL, and %u rules, of which the first has its `size`",
+            dag->dims.count, dag->buffers.count);
+    checker c = {dag, flags & WF_FAST_MATH, .rules = rules, wf_calloc(dag->nodes.count, sizeof *c.values)};
+    if (!c.values)
+        return wf_out_of_memory();
+    for (uint32_t i = 0; i < dag->dims.count; i++)
+        c.dims[i] = dims ? dims[i] : dag->dims.at[i].default_value;
+    for (size_t i = 0; i < count; i++)
+        rules[i] = (wf_check_rule){.size = sizeof *rules};
+    walk(&c);
+    free(c.values);
+    return WF_OK;
+}
+
+wf_status wf_check_rules(wf_trace *t, uint32_t flags, const int64_t *dims, size_t dim_count,
+                         wf_check_rule *rules, size_t buffer_count)
+{
+    wf_dag *dag;
+    WF_TRY(wf_trace_finish(t, &dag));
+    wf_status status = fill(dag, flags, dims, dim_count, rules, buffer_count);
+    wf_dag_free(dag);
+    return status;
+}
