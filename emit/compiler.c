@@ -1,3 +1,5 @@
+/* compiler.c: the compiler's driver. It plans a DAG, has each distinct launch emitted and compiled, and
+ * writes down the launches as plain data. */
 #include "emit/compiler.h"
 
 #include "emit/kernel.h"
@@ -5,26 +7,95 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { THRIFTIEST = 2 };
+/* A plan that is planned again may fuse differently, and the plans that come of that may spill too. */
+enum { MOST_SPILLS = 2, MOST_ROUNDS = 2 * MOST_SPILLS };
 
 typedef struct {
     wf_parameters params;
-    uint32_t number;
-    const char *name; /* NULL until it is emitted */
+    wf_kernel_info info; /* with no name until it is emitted */
+    uint32_t in_unit, in_executable;
 } kernel;
 
 /* Everything that must be released if memory runs out half way. */
 typedef struct {
     jmp_buf out_of_memory;
     wf_arena arena, scratch;
-    wf_text explanation;
+    wf_text text;
     wf_unit *unit;
     wf_schedule schedule;
-    wf_table kernels;
+    wf_table kernels; /* by digest, from every round */
+    WF_ARRAY(uint32_t) linked;
     wf_table tokens; /* from the schedule's sizes to the executable's */
     uint32_t dag_rows;
     wf_executable *executable;
 } build;
+
+/* ---- Kernels ---- */
+
+static kernel *kernel_of(build *b, const wf_planned_launch *launch)
+{
+    wf_digest digest = wf_launch_digest(launch);
+    return wf_table_at(&b->kernels, &digest, sizeof digest, sizeof(kernel));
+}
+
+static wf_status emit_if_new(build *b, const wf_planned_launch *launch)
+{
+    const wf_plan *first = launch->stage->plans[0];
+    kernel *k = kernel_of(b, launch);
+    if (k->info.name)
+        return WF_OK;
+    char name[32];
+    k->in_unit = b->kernels.count - 1;
+    k->in_executable = WF_NONE;
+    int length = snprintf(name, sizeof name, "wf_%s_%u", wf_kernel_stem(first), k->in_unit);
+    k->info.name = wf_arena_copy(&b->executable->arena, name, (size_t)length + 1, 1);
+    k->info.block = first->geometry.block;
+    return wf_emit_kernel(b->unit, &b->schedule, launch, k->info.name, &b->scratch, &k->params);
+}
+
+/* The planner only estimates registers. A plan whose kernel spills gets another try with less in flight. A
+ * hand-written kernel's registers are its author's to choose. */
+static bool note_spills(build *b, const wf_planned_launch *launch)
+{
+    const wf_stage *stage = launch->stage;
+    bool noted = false;
+    if (!kernel_of(b, launch)->info.scratch_bytes || stage->plans[0]->intrinsic)
+        return false;
+    for (int i = 0; i < stage->plan_count; i++) {
+        const wf_plan *plan = stage->plans[i];
+        if (plan->choices.spills == MOST_SPILLS)
+            continue;
+        wf_log(WF_LOG_DEBUG, "%s spilled registers; planning it again with smaller chunks",
+               kernel_of(b, launch)->info.name);
+        b->schedule.spills[plan->first_node] = (uint8_t)(plan->choices.spills + 1);
+        noted = true;
+    }
+    return noted;
+}
+
+static wf_status plan_and_compile(build *b)
+{
+    wf_schedule *s = &b->schedule;
+    bool again = true;
+    for (int round = 0; again && round <= MOST_ROUNDS; round++) {
+        WF_TRY(wf_plan_dag(s));
+        const wf_planned_launch *launches = s->launches.at;
+        for (uint32_t i = 0; i < s->launches.count && !wf_sizes_overflowed(s->ix.sizes); i++)
+            WF_TRY(emit_if_new(b, &launches[i]));
+        WF_TRY(wf_sizes_status(s->ix.sizes));
+        WF_TRY(wf_unit_compile(b->unit));
+        again = false;
+        for (uint32_t i = 0; i < s->launches.count; i++) {
+            kernel *k = kernel_of(b, &launches[i]);
+            if (!k->info.code_bytes)
+                WF_TRY(wf_unit_resources(b->unit, k->in_unit, &k->info));
+            again |= note_spills(b, &launches[i]);
+        }
+    }
+    return WF_OK;
+}
+
+/* ---- The executable ---- */
 
 /* The planner makes many sizes along the way. A launch evaluates every row, so only those in use are kept. */
 static wf_size keep_size(build *b, wf_size size)
@@ -61,26 +132,15 @@ static wf_arg argument_for(build *b, const wf_planned_launch *launch, wf_paramet
     return arg;
 }
 
-static wf_status emit_new_kernel(build *b, const wf_planned_launch *launch, kernel *k)
-{
-    wf_executable *executable = b->executable;
-    char name[32];
-    k->number = executable->kernels.count;
-    int length = snprintf(name, sizeof name, "wf_%s_%u", wf_kernel_stem(launch->stage->plans[0]), k->number);
-    k->name = wf_arena_copy(&executable->arena, name, (size_t)length + 1, 1);
-    *WF_PUSH(&executable->arena, executable->kernels) =
-        (wf_kernel_info){.name = k->name, .block = launch->stage->plans[0]->geometry.block};
-    return wf_emit_kernel(b->unit, &b->schedule, launch, k->name, &b->scratch, &k->params);
-}
-
 static wf_status add_launch(build *b, uint32_t number)
 {
     const wf_planned_launch *launch = &b->schedule.launches.at[number];
-    wf_digest digest = wf_launch_digest(launch);
-    kernel *k = wf_table_at(&b->kernels, &digest, sizeof digest, sizeof *k);
-    if (!k->name)
-        WF_TRY(emit_new_kernel(b, launch, k));
-
+    kernel *k = kernel_of(b, launch);
+    if (k->in_executable == WF_NONE) {
+        k->in_executable = b->executable->kernels.count;
+        *WF_PUSH(&b->executable->arena, b->executable->kernels) = k->info;
+        *WF_PUSH(&b->arena, b->linked) = k->in_unit;
+    }
     wf_arg *args = WF_NEW(&b->executable->arena, wf_arg, k->params.count);
     uint32_t bytes = 0;
     for (uint32_t i = 0; i < k->params.count; i++) {
@@ -92,7 +152,7 @@ static wf_status add_launch(build *b, uint32_t number)
         return wf_fail(WF_ERR_LIMIT,
                        "a kernel needs %u bytes of arguments, over the limit of %d; use fewer dims", bytes,
                        WF_MAX_ARG_BYTES);
-    wf_kernel_launch added = {k->number,
+    wf_kernel_launch added = {k->in_executable,
                               wf_plan_name(launch->stage->plans[0]),
                               keep_size(b, launch->groups),
                               launch->grid2d,
@@ -100,89 +160,70 @@ static wf_status add_launch(build *b, uint32_t number)
                               bytes,
                               args};
     *WF_PUSH(&b->executable->arena, b->executable->launches) = added;
-    wf_explain_launch(&b->schedule, number, k->name, &b->explanation);
+    wf_explain_launch(&b->schedule, number, k->info.name, &b->text);
     return WF_OK;
 }
 
-static wf_status plan_and_emit(build *b, const wf_dag *dag, const wf_request *request, int thrift)
+/* Moves b->text into the executable. */
+static const char *keep_text(build *b)
+{
+    wf_text_append(&b->text, "", 0);
+    if (b->text.failed)
+        longjmp(b->out_of_memory, 1);
+    const char *kept = wf_arena_copy(&b->executable->arena, b->text.data, b->text.length + 1, 1);
+    wf_text_free(&b->text);
+    return kept;
+}
+
+static wf_status fill_executable(build *b, bool keep_ir)
 {
     wf_executable *executable = b->executable;
-    wf_schedule *schedule = &b->schedule;
-    wf_schedule_init(schedule, dag, request, &b->arena);
-    memset(schedule->spills, thrift, dag->nodes.count);
-    WF_TRY(wf_plan_dag(schedule));
-
-    const wf_size_row *rows = wf_sizes_rows(dag->sizes, &b->dag_rows);
+    const wf_schedule *s = &b->schedule;
+    const wf_size_row *rows = wf_sizes_rows(s->dag->sizes, &b->dag_rows);
     for (uint32_t i = 0; i < b->dag_rows; i++)
         *WF_PUSH(&executable->arena, executable->sizes) = rows[i];
-    executable->workspace_bytes = keep_size(b, schedule->workspace_bytes);
-    for (uint32_t i = 0; i < schedule->aliases.count; i++)
+    executable->workspace_bytes = keep_size(b, s->workspace_bytes);
+    for (uint32_t i = 0; i < s->aliases.count; i++)
         *WF_PUSH(&executable->arena, executable->aliases) =
-            (wf_alias){schedule->aliases.at[i].output, schedule->aliases.at[i].input};
-
-    if (schedule->launches.count)
-        WF_TRY(wf_unit_new(request->target, request->flags, &b->unit));
-    else
-        wf_text_printf(&b->explanation, "no launch: every result is empty\n");
-    for (uint32_t i = 0; i < schedule->launches.count && !wf_sizes_overflowed(schedule->ix.sizes); i++)
+            (wf_alias){s->aliases.at[i].output, s->aliases.at[i].input};
+    if (!s->launches.count)
+        wf_text_printf(&b->text, "no launch: every result is empty\n");
+    for (uint32_t i = 0; i < s->launches.count; i++)
         WF_TRY(add_launch(b, i));
-    WF_TRY(wf_sizes_status(schedule->ix.sizes));
-    if (b->explanation.failed)
-        return wf_out_of_memory();
-    executable->explanation =
-        wf_arena_copy(&executable->arena, b->explanation.data, b->explanation.length + 1, 1);
-    return WF_OK;
+    executable->explanation = keep_text(b);
+    if (keep_ir) {
+        wf_print_schedule(s, &b->text);
+        executable->steps = keep_text(b);
+    }
+    return wf_sizes_status(s->ix.sizes);
 }
 
 static wf_status catching_failed_allocation(build *b, const wf_dag *dag, const wf_request *request,
-                                            int thrift)
+                                            bool keep_ir)
 {
     if (setjmp(b->out_of_memory))
         return wf_out_of_memory();
-    return plan_and_emit(b, dag, request, thrift);
-}
-
-static wf_status build_once(const wf_dag *dag, const wf_request *request, int thrift, bool keep_ir,
-                            wf_executable *executable)
-{
-    build b = {.executable = executable};
-    *executable = (wf_executable){0};
-    b.arena.on_failure = b.scratch.on_failure = executable->arena.on_failure = &b.out_of_memory;
-    b.kernels.arena = b.tokens.arena = &b.arena;
-    wf_status status = catching_failed_allocation(&b, dag, request, thrift);
-    executable->arena.on_failure = NULL;
-    wf_arena_free(&b.arena);
-    wf_arena_free(&b.scratch);
-    wf_text_free(&b.explanation);
-    if (status == WF_OK && b.unit)
-        status = wf_unit_finish(b.unit, keep_ir, executable);
-    if (b.unit)
-        wf_unit_free(b.unit);
-    if (status != WF_OK)
-        wf_arena_free(&executable->arena);
-    return status;
-}
-
-/* A hand-written kernel's registers are its author's to choose. */
-static bool spills(const wf_executable *executable)
-{
-    for (uint32_t i = 0; i < executable->launches.count; i++) {
-        const wf_kernel_launch *launch = &executable->launches.at[i];
-        if (executable->kernels.at[launch->kernel].scratch_bytes &&
-            strcmp(launch->plan, "IntrinsicPlan") != 0)
-            return true;
-    }
-    return false;
+    wf_schedule_init(&b->schedule, dag, request, &b->arena);
+    WF_TRY(plan_and_compile(b));
+    return fill_executable(b, keep_ir);
 }
 
 wf_status wf_build(const wf_dag *dag, const wf_request *request, bool keep_ir, wf_executable *executable)
 {
-    /* The planner only estimates registers. Where it was wrong, it gets another try with less in flight. */
-    for (int thrift = 0;; thrift++) {
-        WF_TRY(build_once(dag, request, thrift, keep_ir, executable));
-        if (thrift == THRIFTIEST || !spills(executable))
-            return WF_OK;
-        wf_log(WF_LOG_DEBUG, "a kernel spilled registers; planning again with smaller chunks");
+    build b = {.executable = executable};
+    *executable = (wf_executable){0};
+    WF_TRY(wf_unit_new(request->target, request->flags, keep_ir, &b.unit));
+    b.arena.on_failure = b.scratch.on_failure = executable->arena.on_failure = &b.out_of_memory;
+    b.kernels.arena = b.tokens.arena = &b.arena;
+    wf_status status = catching_failed_allocation(&b, dag, request, keep_ir);
+    executable->arena.on_failure = NULL;
+    if (status == WF_OK)
+        status = wf_unit_link(b.unit, b.linked.at, executable);
+    wf_unit_free(b.unit);
+    wf_arena_free(&b.arena);
+    wf_arena_free(&b.scratch);
+    wf_text_free(&b.text);
+    if (status != WF_OK)
         wf_arena_free(&executable->arena);
-    }
+    return status;
 }

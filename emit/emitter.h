@@ -17,6 +17,7 @@ typedef struct {
     wf_type type;
     int64_t value;   /* a size, or a slot */
     int plan_number; /* whose slot */
+    wf_ir ir;        /* while the kernel is built */
 } wf_parameter;
 
 typedef WF_ARRAY(wf_parameter) wf_parameters;
@@ -52,7 +53,6 @@ typedef struct {
     bool will_reread;      /* a later pass loads the same again, so it should stay in the cache */
 
     wf_parameters *params;
-    uint32_t declared; /* a parameter beyond these has the kernel built again */
     WF_ARRAY(wf_ir) variables;
     WF_ARRAY(wf_ir *) fetched; /* where the raw bits of each load so far are kept */
     wf_table memo;

@@ -56,7 +56,7 @@ typedef struct {
     WF_ARRAY(wf_alias) aliases;
     wf_size workspace_bytes; /* from a pointer aligned to 16 bytes */
     const char *explanation; /* the plans, in words */
-    const char *ir;          /* only on request */
+    const char *steps, *ir;  /* the plans and the LLVM IR, only on request */
     wf_arena arena;          /* holds all of the above */
 } wf_executable;
 

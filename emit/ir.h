@@ -18,7 +18,8 @@ typedef struct wf_builder wf_builder;
 typedef int wf_type;
 enum { WF_POINTER = WF_DTYPE_COUNT };
 
-wf_ir wf_ir_param(wf_builder *b, uint32_t number);
+/* Gives the kernel one more parameter, at any point while it is built. */
+wf_ir wf_ir_new_param(wf_builder *b, wf_type type);
 wf_ir wf_ir_constant(wf_builder *b, wf_type type, wf_number value);
 wf_ir wf_ir_int(wf_builder *b, wf_type type, int64_t value);
 wf_ir wf_ir_zero_like(wf_ir x);

@@ -19,7 +19,7 @@ static void enter_plan(wf_emitter *e, int plan_number)
     e->root = wf_new_piece(e, NULL, 1, NULL);
     e->slots = WF_NEW(e->arena, wf_ir, e->plan->slots.count);
     for (uint32_t slot = 0; slot < e->plan->slots.count; slot++)
-        e->slots[slot] = wf_ir_param(e->b, first + slot);
+        e->slots[slot] = e->params->at[first + slot].ir;
 }
 
 /* Plans that differ only in their slots, as gate and up do, are emitted once, and each workgroup picks its
@@ -33,7 +33,7 @@ static wf_ir enter_own_plan(wf_emitter *e, wf_ir group, wf_type group_type)
         wf_ir found = wf_ir_below(e->b, group, groups);
         group = wf_ir_select(e->b, found, group, wf_ir_sub(e->b, group, groups));
         for (uint32_t slot = 0; slot < slots; slot++)
-            e->slots[slot] = wf_ir_select(e->b, found, e->slots[slot], wf_ir_param(e->b, i * slots + slot));
+            e->slots[slot] = wf_ir_select(e->b, found, e->slots[slot], e->params->at[i * slots + slot].ir);
     }
     return group;
 }
@@ -93,33 +93,26 @@ static void emit_body(wf_emitter *e)
 wf_status wf_emit_kernel(wf_unit *unit, wf_schedule *schedule, const wf_planned_launch *launch,
                          const char *name, wf_arena *scratch, wf_parameters *params)
 {
-    for (int i = 0; i < launch->stage->plan_count; i++)
-        for (uint32_t slot = 0; slot < launch->stage->plans[i]->slots.count; slot++)
-            *WF_PUSH(schedule->arena, *params) = (wf_parameter){
-                WF_ARG_BUFFER, slot_type(schedule, launch->stage->plans[i]->slots.at[slot]), slot, i};
-
-    for (;;) {
-        wf_arena_free(scratch);
-        wf_type *types = WF_NEW(scratch, wf_type, params->count);
-        for (uint32_t i = 0; i < params->count; i++)
-            types[i] = params->at[i].type;
-        const wf_plan *first = launch->stage->plans[0];
-        wf_kernel_signature signature = {name, first->geometry.block,
-                                         first->intrinsic ? first->geometry.call.waves_per_simd : 0,
-                                         params->count, types};
-        wf_emitter e = {.schedule = schedule,
-                        .launch = launch,
-                        .arena = scratch,
-                        .ix = &schedule->ix,
-                        .sizes = schedule->ix.sizes,
-                        .target = schedule->request->target,
-                        .params = params,
-                        .declared = params->count,
-                        .memo.arena = scratch};
-        WF_TRY(wf_unit_begin_kernel(unit, &signature, &e.b));
-        emit_body(&e);
-        if (params->count == e.declared)
-            return wf_unit_end_kernel(unit, e.b);
-        wf_unit_discard_kernel(unit, e.b);
-    }
+    const wf_stage *stage = launch->stage;
+    const wf_plan *first = stage->plans[0];
+    wf_kernel_signature signature = {name, first->geometry.block,
+                                     first->intrinsic ? first->geometry.call.waves_per_simd : 0};
+    wf_arena_free(scratch);
+    wf_emitter e = {.schedule = schedule,
+                    .launch = launch,
+                    .arena = scratch,
+                    .ix = &schedule->ix,
+                    .sizes = schedule->ix.sizes,
+                    .target = schedule->request->target,
+                    .params = params,
+                    .memo.arena = scratch};
+    WF_TRY(wf_unit_begin_kernel(unit, &signature, &e.b));
+    for (int i = 0; i < stage->plan_count; i++)
+        for (uint32_t slot = 0; slot < stage->plans[i]->slots.count; slot++) {
+            wf_type type = slot_type(schedule, stage->plans[i]->slots.at[slot]);
+            *WF_PUSH(schedule->arena, *params) =
+                (wf_parameter){WF_ARG_BUFFER, type, slot, i, wf_ir_new_param(e.b, type)};
+        }
+    emit_body(&e);
+    return wf_unit_end_kernel(unit, e.b);
 }

@@ -9,7 +9,7 @@
 typedef struct wf_unit wf_unit;
 
 /* `flags` are the compile flags. LLVM is loaded when the first kernel begins. */
-wf_status wf_unit_new(const wf_target *target, uint32_t flags, wf_unit **unit);
+wf_status wf_unit_new(const wf_target *target, uint32_t flags, bool keep_ir, wf_unit **unit);
 /* Safe at any point, also with a kernel half built. */
 void wf_unit_free(wf_unit *unit);
 
@@ -17,20 +17,20 @@ typedef struct {
     const char *name;
     int block;
     int waves_per_simd; /* the least occupancy to allocate registers for, or 0 */
-    uint32_t param_count;
-    const wf_type *params;
 } wf_kernel_signature;
 
-/* Starts a kernel, with the builder at its entry. Kernels are built one at a time, and each is either ended,
- * which adds the return, or discarded. A failure in between is kept in the builder and reported at the end.
- */
+/* Starts a kernel, with the builder at its entry. Kernels are built one at a time, and are numbered from 0. A
+ * failure on the way is kept in the builder and reported at the end, which also adds the return. */
 wf_status wf_unit_begin_kernel(wf_unit *unit, const wf_kernel_signature *signature, wf_builder **b);
 wf_status wf_unit_end_kernel(wf_unit *unit, wf_builder *b);
-void wf_unit_discard_kernel(wf_unit *unit, wf_builder *b);
 
-/* Generates code and links it. Fills the code, the IR if asked, and the resource counts of `kernels`, which
- * lists the ended kernels in order. The executable's arena has no `on_failure` during this call. */
-wf_status wf_unit_finish(wf_unit *unit, bool keep_ir, wf_executable *executable);
+/* Generates code for the kernels that have none yet. */
+wf_status wf_unit_compile(wf_unit *unit);
+/* Fills in the counts of a compiled kernel, where the target's code has them. */
+wf_status wf_unit_resources(const wf_unit *unit, uint32_t number, wf_kernel_info *info);
+/* Fills the executable's code, and its IR if that is kept. `numbers` has one for each of its kernels. Its
+ * arena has no `on_failure` during this call. */
+wf_status wf_unit_link(const wf_unit *unit, const uint32_t *numbers, wf_executable *executable);
 
 /* For a cache's key: appends the size and time of each outside file that shapes the code, and loads none. */
 void wf_toolchain_identity(const wf_target *target, wf_text *key);

@@ -362,7 +362,8 @@ typedef enum {
     WF_VIEW_IR,    /* LLVM IR; not for an imported program */
     WF_VIEW_ISA,   /* the disassembly of the code object */
     WF_VIEW_STATS, /* registers, occupancy and a roofline model */
-    WF_VIEW_CODE   /* the code object itself (PTX for sm_90) */
+    WF_VIEW_CODE,  /* the code object itself (PTX for sm_90) */
+    WF_VIEW_STEPS  /* each plan's steps and geometry; not for an imported program */
 } wf_view;
 
 /* One view of the variant that serves these dims, for wf_free. A NUL follows it; `length` may be NULL. */

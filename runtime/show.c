@@ -31,14 +31,15 @@ static wf_status show_plan(wf_text *out, const wf_compiled *compiled, const wf_b
     return WF_OK;
 }
 
-/* Keeping the IR would slow every compile down, so the variant is built again. */
-static wf_status show_ir(wf_text *out, const wf_compiled *compiled, const wf_binding *b)
+/* Keeping the steps and the IR would slow every compile down, so the variant is built again. */
+static wf_status show_ir(wf_text *out, const wf_compiled *compiled, const wf_binding *b, wf_view view)
 {
     if (!compiled->dag)
-        return wf_fail(WF_ERR_UNSUPPORTED, "a program file holds no LLVM IR; compile its trace to see that");
+        return wf_fail(WF_ERR_UNSUPPORTED,
+                       "a program file holds no steps or LLVM IR; compile its trace to see them");
     wf_variant *variant;
     WF_TRY(wf_build_variant(compiled, b->variant_id, b->variant->tuning, true, &variant));
-    append_string(out, variant->executable.ir);
+    append_string(out, view == WF_VIEW_IR ? variant->executable.ir : variant->executable.steps);
     wf_variant_release(variant);
     return WF_OK;
 }
@@ -106,7 +107,8 @@ static wf_status show_variant(wf_text *out, wf_program *program, const wf_compil
                        "a program for ref has only its trace to show; compile for a chip");
     switch (view) {
     case WF_VIEW_PLAN: return show_plan(out, compiled, b);
-    case WF_VIEW_IR: return show_ir(out, compiled, b);
+    case WF_VIEW_STEPS:
+    case WF_VIEW_IR: return show_ir(out, compiled, b, view);
     case WF_VIEW_ISA: return show_isa(out, compiled, e);
     case WF_VIEW_STATS: return show_stats(out, program, compiled->target, b);
     case WF_VIEW_CODE: wf_text_append(out, e->code_bytes ? e->code : "", e->code_bytes); return WF_OK;

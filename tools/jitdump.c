@@ -17,6 +17,7 @@ static const char HELP[] =
     "  --target TARGET     gfx942 (the default), gfx90a, gfx1151 or sm_90\n"
     "  --show trace        the trace after folding and deduplication\n"
     "  --show plan         what fused, the geometry, and why each kernel boundary is there (the default)\n"
+    "  --show steps        each plan's geometry and steps, as the emitter gets them\n"
     "  --show ir           the LLVM IR\n"
     "  --show isa          the disassembly of the code object\n"
     "  --show stats        registers, occupancy and a roofline model\n"
@@ -25,11 +26,9 @@ static const char HELP[] =
     "  --cache-info        say where the disk cache is and what it holds\n"
     "  --clear-cache       empty the disk cache\n" JOB_OPTIONS_HELP;
 
-static const char *const VIEW_NAMES[] = {[WF_VIEW_TRACE] = "trace",
-                                         [WF_VIEW_PLAN] = "plan",
-                                         [WF_VIEW_IR] = "ir",
-                                         [WF_VIEW_ISA] = "isa",
-                                         [WF_VIEW_STATS] = "stats"};
+static const char *const VIEW_NAMES[] = {[WF_VIEW_TRACE] = "trace", [WF_VIEW_PLAN] = "plan",
+                                         [WF_VIEW_IR] = "ir",       [WF_VIEW_ISA] = "isa",
+                                         [WF_VIEW_STATS] = "stats", [WF_VIEW_STEPS] = "steps"};
 enum { VIEW_COUNT = sizeof VIEW_NAMES / sizeof *VIEW_NAMES };
 
 typedef struct {
@@ -44,9 +43,9 @@ typedef struct {
 static void add_view(request *r, const char *name)
 {
     wf_view view = 0;
-    while (strcmp(name, VIEW_NAMES[view]) != 0)
+    while (!VIEW_NAMES[view] || strcmp(name, VIEW_NAMES[view]) != 0)
         if ((int)++view == VIEW_COUNT)
-            die(EXIT_BAD_INPUT, "--show takes trace, plan, ir, isa or stats, not '%s'", name);
+            die(EXIT_BAD_INPUT, "--show takes trace, plan, steps, ir, isa or stats, not '%s'", name);
     for (int i = 0; i < r->view_count; i++)
         if (r->views[i] == view)
             return;

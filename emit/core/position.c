@@ -1,17 +1,14 @@
 /* position.c: from pieces and symbolic indices to integer instructions. */
 #include "emit/emitter.h"
 
-/* Which dynamic sizes a kernel needs shows only as it is built. An unknown one is noted, and a stand-in
- * serves until the kernel is built again. */
 static wf_ir param(wf_emitter *e, wf_parameter wanted)
 {
-    uint32_t i = 0;
-    for (const wf_parameter *p = e->params->at; i < e->params->count; i++, p++)
+    for (const wf_parameter *p = e->params->at; p < e->params->at + e->params->count; p++)
         if (p->kind == wanted.kind && p->value == wanted.value && p->type == wanted.type)
-            break;
-    if (i == e->params->count)
-        *WF_PUSH(e->schedule->arena, *e->params) = wanted;
-    return i < e->declared ? wf_ir_param(e->b, i) : wf_ir_resize(e->b, wf_ir_group(e->b, 0), wanted.type);
+            return p->ir;
+    wanted.ir = wf_ir_new_param(e->b, wanted.type);
+    *WF_PUSH(e->schedule->arena, *e->params) = wanted;
+    return wanted.ir;
 }
 
 wf_ir wf_size_ir(wf_emitter *e, wf_size size, wf_type type)

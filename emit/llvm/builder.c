@@ -56,27 +56,59 @@ static void open_context(wf_builder *b)
 wf_builder *wf_builder_new(const wf_target *target, uint32_t flags, const wf_kernel_signature *signature)
 {
     wf_builder *b = wf_calloc(1, sizeof *b);
-    LLVMTypeRef *params = (LLVMTypeRef *)wf_calloc(signature->param_count + 1, sizeof(LLVMTypeRef));
-    if (!b || !params) {
-        free(b);
-        free((void *)params);
+    if (!b)
         return NULL;
-    }
+    b->name = signature->name;
     b->target = target;
     b->chip = wf_chip_of(target);
     b->fast_math = flags & WF_FAST_MATH;
     b->block = signature->block;
     b->waves_per_simd = signature->waves_per_simd;
     open_context(b);
-    for (uint32_t i = 0; i < signature->param_count; i++) {
-        assert(signature->params[i] != WF_BOOL); /* it would take one byte of the argument block, not four */
-        params[i] = wf_llvm_type(b, signature->params[i]);
-    }
-    LLVMTypeRef type = wf_llvm.FunctionType(b->none, params, signature->param_count, false);
-    free((void *)params);
-    b->kernel = wf_llvm.AddFunction(b->module, signature->name, type);
+    b->kernel = wf_llvm.AddFunction(b->module, "body", wf_llvm.FunctionType(b->none, NULL, 0, false));
     wf_ir_enter(b, wf_ir_new_block(b));
     return b;
+}
+
+/* A function's type is fixed, so until the end each parameter belongs to a declaration of its own. */
+static wf_ir param_holder(wf_builder *b, unsigned number, LLVMTypeRef type)
+{
+    char name[32];
+    (void)snprintf(name, sizeof name, "param.%u", number);
+    return type ? wf_llvm.AddFunction(b->module, name, wf_llvm.FunctionType(b->none, &type, 1, false))
+                : wf_llvm.GetNamedFunction(b->module, name);
+}
+
+wf_ir wf_ir_new_param(wf_builder *b, wf_type type)
+{
+    assert(type != WF_BOOL); /* it would take one byte of the argument block, not four */
+    return wf_llvm.GetParam(param_holder(b, b->param_count++, wf_llvm_type(b, type)), 0);
+}
+
+void wf_builder_finish(wf_builder *b)
+{
+    wf_llvm.BuildRetVoid(b->at);
+    LLVMTypeRef *types = (LLVMTypeRef *)wf_calloc(b->param_count + 1, sizeof(LLVMTypeRef));
+    if (!types) {
+        wf_builder_fail(b, WF_ERR_MEMORY, "out of memory");
+        return;
+    }
+    for (unsigned i = 0; i < b->param_count; i++)
+        types[i] = type_of(wf_llvm.GetParam(param_holder(b, i, NULL), 0));
+    wf_ir body = b->kernel;
+    b->kernel =
+        wf_llvm.AddFunction(b->module, b->name, wf_llvm.FunctionType(b->none, types, b->param_count, false));
+    free((void *)types);
+    for (wf_block block; (block = wf_llvm.GetFirstBasicBlock(body));) {
+        wf_llvm.RemoveBasicBlockFromParent(block);
+        wf_llvm.AppendExistingBasicBlock(b->kernel, block);
+    }
+    wf_llvm.DeleteFunction(body);
+    for (unsigned i = 0; i < b->param_count; i++) {
+        wf_ir holder = param_holder(b, i, NULL);
+        wf_llvm.ReplaceAllUsesWith(wf_llvm.GetParam(holder, 0), wf_llvm.GetParam(b->kernel, i));
+        wf_llvm.DeleteFunction(holder);
+    }
 }
 
 void wf_builder_close(wf_builder *b)
@@ -101,8 +133,6 @@ LLVMTypeRef wf_llvm_type(wf_builder *b, wf_type type)
     default: assert(type == WF_I32 || type == WF_I8 || type == WF_U8); return b->i32;
     }
 }
-
-wf_ir wf_ir_param(wf_builder *b, uint32_t number) { return wf_llvm.GetParam(b->kernel, number); }
 
 wf_ir wf_ir_constant(wf_builder *b, wf_type type, wf_number value)
 {

@@ -32,7 +32,9 @@ struct wf_builder {
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef at;
-    wf_ir kernel;
+    wf_ir kernel; /* it has no parameters until wf_builder_finish */
+    const char *name;
+    unsigned param_count;
     LLVMTypeRef none, i1, i8, i16, i32, i64, f16, f32, f64;
 
     bool calls_library; /* ocml or libdevice must be linked in */
@@ -48,6 +50,8 @@ struct wf_builder {
 
 /* NULL if memory ran out. */
 wf_builder *wf_builder_new(const wf_target *target, uint32_t flags, const wf_kernel_signature *signature);
+/* Adds the return, and gives the kernel its name and its parameters. */
+void wf_builder_finish(wf_builder *b);
 /* Releases what LLVM holds for the builder; its status and message stay. */
 void wf_builder_close(wf_builder *b);
 WF_PRINTF(3) void wf_builder_fail(wf_builder *b, wf_status status, const char *format, ...);

@@ -78,17 +78,19 @@ static void *compile_kernels(void *argument)
     return NULL;
 }
 
-static wf_status compile_in_parallel(wf_unit *unit)
+wf_status wf_unit_compile(wf_unit *unit)
 {
     pthread_t helpers[MAX_HELPERS];
     size_t started = 0;
-    size_t threads = unit->count > 1 ? processor_count() : 1;
-    while (started < MAX_HELPERS && started + 1 < threads && started + 1 < unit->count &&
+    size_t waiting = unit->count - unit->next;
+    size_t threads = waiting > 1 ? processor_count() : 1;
+    while (started < MAX_HELPERS && started + 1 < threads && started + 1 < waiting &&
            start_thread(&helpers[started], compile_kernels, unit))
         started++;
     compile_kernels(unit);
     while (started)
         pthread_join(helpers[--started], NULL);
+    unit->next = unit->count;
     for (size_t i = 0; i < unit->count; i++)
         if (!unit->kernels[i].code)
             return wf_fail(unit->kernels[i].builder->status, "%s", unit->kernels[i].builder->message);
@@ -97,7 +99,7 @@ static wf_status compile_in_parallel(wf_unit *unit)
 
 /* ---- Building ---- */
 
-wf_status wf_unit_new(const wf_target *target, uint32_t flags, wf_unit **unit)
+wf_status wf_unit_new(const wf_target *target, uint32_t flags, bool keep_ir, wf_unit **unit)
 {
     *unit = NULL;
     wf_unit *made = wf_calloc(1, sizeof *made);
@@ -105,6 +107,7 @@ wf_status wf_unit_new(const wf_target *target, uint32_t flags, wf_unit **unit)
         return wf_out_of_memory();
     made->target = target;
     made->flags = flags;
+    made->keep_ir = keep_ir;
     *unit = made;
     return WF_OK;
 }
@@ -121,12 +124,20 @@ static void release_kernel(kernel *k)
     free(k->builder);
 }
 
+static void discard_kernel(wf_unit *unit)
+{
+    wf_builder_close(unit->building);
+    free(unit->building);
+    unit->building = NULL;
+    wf_llvm_leave();
+}
+
 void wf_unit_free(wf_unit *unit)
 {
     if (!unit)
         return;
     if (unit->building)
-        wf_unit_discard_kernel(unit, unit->building);
+        discard_kernel(unit);
     for (size_t i = 0; i < unit->count; i++)
         release_kernel(&unit->kernels[i]);
     free(unit->kernels);
@@ -163,11 +174,11 @@ static void verify(wf_builder *b)
 
 wf_status wf_unit_end_kernel(wf_unit *unit, wf_builder *b)
 {
-    wf_llvm.BuildRetVoid(b->at);
+    wf_builder_finish(b);
     verify(b);
     if (b->status != WF_OK) {
         wf_status status = wf_fail(b->status, "%s", b->message);
-        wf_unit_discard_kernel(unit, b);
+        discard_kernel(unit);
         return status;
     }
     unit->kernels[unit->count++] = (kernel){.builder = b};
@@ -176,20 +187,17 @@ wf_status wf_unit_end_kernel(wf_unit *unit, wf_builder *b)
     return WF_OK;
 }
 
-void wf_unit_discard_kernel(wf_unit *unit, wf_builder *b)
-{
-    assert(b == unit->building);
-    wf_builder_close(b);
-    free(b);
-    unit->building = NULL;
-    wf_llvm_leave();
-}
-
 /* ---- Joining ---- */
 
 static wf_bytes code_of(const kernel *k)
 {
     return (wf_bytes){wf_llvm.GetBufferStart(k->code), wf_llvm.GetBufferSize(k->code)};
+}
+
+wf_status wf_unit_resources(const wf_unit *unit, uint32_t number, wf_kernel_info *info)
+{
+    return wf_chip_of(unit->target)->assembly ? WF_OK
+                                              : wf_read_kernel_info(code_of(&unit->kernels[number]), info);
 }
 
 /* Moves the text, with its NUL, into the arena. */
@@ -201,34 +209,31 @@ static const char *keep_text(wf_text *text, wf_arena *arena)
     return copy;
 }
 
-static wf_status link_objects(wf_unit *unit, wf_executable *executable)
+static wf_status link_objects(const wf_unit *unit, const uint32_t *numbers, wf_executable *executable)
 {
-    wf_bytes *objects = wf_calloc(unit->count, sizeof *objects);
+    wf_bytes *objects = wf_calloc(executable->kernels.count, sizeof *objects);
     if (!objects)
         return wf_out_of_memory();
-    wf_status status = WF_OK;
-    for (size_t i = 0; i < unit->count && status == WF_OK; i++) {
-        objects[i] = code_of(&unit->kernels[i]);
-        status = wf_read_kernel_info(objects[i], &executable->kernels.at[i]);
-    }
+    for (size_t i = 0; i < executable->kernels.count; i++)
+        objects[i] = code_of(&unit->kernels[numbers[i]]);
     wf_bytes linked = {0};
-    if (status == WF_OK)
-        status = unit->flags & WF_LINK_WITH_COMGR
-                     ? wf_comgr_link(unit->target, objects, unit->count, &executable->arena, &linked)
-                     : wf_link(objects, unit->count, &executable->arena, &linked);
+    wf_status status =
+        unit->flags & WF_LINK_WITH_COMGR
+            ? wf_comgr_link(unit->target, objects, executable->kernels.count, &executable->arena, &linked)
+            : wf_link(objects, executable->kernels.count, &executable->arena, &linked);
     free(objects);
     executable->code = linked.at;
     executable->code_bytes = linked.length;
-    return status == WF_OK ? wf_check_code_object(linked, unit->target, unit->count) : status;
+    return status == WF_OK ? wf_check_code_object(linked, unit->target, executable->kernels.count) : status;
 }
 
 /* PTX files join end to end, under the header of the first. */
-static wf_status join_assembly(wf_unit *unit, wf_executable *executable)
+static wf_status join_assembly(const wf_unit *unit, const uint32_t *numbers, wf_executable *executable)
 {
     const char *header_end = ".address_size 64\n";
     wf_text text = {0};
-    for (size_t i = 0; i < unit->count; i++) {
-        wf_bytes ptx = code_of(&unit->kernels[i]);
+    for (size_t i = 0; i < executable->kernels.count; i++) {
+        wf_bytes ptx = code_of(&unit->kernels[numbers[i]]);
         const char *header = i ? memmem(ptx.at, ptx.length, header_end, strlen(header_end)) : NULL;
         size_t skipped = header ? (size_t)(header - ptx.at) + strlen(header_end) : 0;
         wf_text_append(&text, ptx.at + skipped, ptx.length - skipped);
@@ -238,26 +243,23 @@ static wf_status join_assembly(wf_unit *unit, wf_executable *executable)
     return executable->code ? WF_OK : wf_out_of_memory();
 }
 
-static wf_status join_ir(wf_unit *unit, wf_executable *executable)
+static wf_status join_ir(const wf_unit *unit, const uint32_t *numbers, wf_executable *executable)
 {
     wf_text text = {0};
-    for (size_t i = 0; i < unit->count; i++)
-        wf_text_printf(&text, "%s%s", i ? "\n" : "", unit->kernels[i].ir);
+    for (size_t i = 0; i < executable->kernels.count; i++)
+        wf_text_printf(&text, "%s%s", i ? "\n" : "", unit->kernels[numbers[i]].ir);
     executable->ir = keep_text(&text, &executable->arena);
     return executable->ir ? WF_OK : wf_out_of_memory();
 }
 
-wf_status wf_unit_finish(wf_unit *unit, bool keep_ir, wf_executable *executable)
+wf_status wf_unit_link(const wf_unit *unit, const uint32_t *numbers, wf_executable *executable)
 {
-    assert(executable->kernels.count == unit->count);
-    unit->keep_ir = keep_ir;
-    WF_TRY(compile_in_parallel(unit));
-    if (keep_ir)
-        WF_TRY(join_ir(unit, executable));
-    if (unit->count == 0)
+    if (unit->keep_ir)
+        WF_TRY(join_ir(unit, numbers, executable));
+    if (executable->kernels.count == 0)
         return WF_OK;
-    return wf_chip_of(unit->target)->assembly ? join_assembly(unit, executable)
-                                              : link_objects(unit, executable);
+    return wf_chip_of(unit->target)->assembly ? join_assembly(unit, numbers, executable)
+                                              : link_objects(unit, numbers, executable);
 }
 
 /* ---- What the code depends on ---- */

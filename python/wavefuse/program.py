@@ -23,7 +23,7 @@ Runner: TypeAlias = "_native.Launch | Callable[..., object]"
 Finish: TypeAlias = "Callable[[tuple[Any, ...]], object] | None"
 
 _FLAGS = {"unfused": 1, "batch_invariant": 2, "fast_math": 4, "no_cache": 8, "autotune": 16}
-_VIEWS = ("trace", "plan", "ir", "isa", "stats", "code")
+_VIEWS = ("trace", "plan", "ir", "isa", "stats", "code", "steps")
 _ROLES = ("input", "stored", "output")
 
 
@@ -108,6 +108,10 @@ class Variant:
     @property
     def plan(self) -> str:
         return self._show("plan").decode()
+
+    @property
+    def steps(self) -> str:
+        return self._show("steps").decode()
 
     @property
     def ir(self) -> str:
