@@ -19,37 +19,10 @@ typedef struct entry {
     wf_bitcode bitcode[];
 } entry;
 
-/* Writers hold the lock. Readers need none once `loaded` is set, since the list then only grows. */
+/* Writers hold the lock. Readers need none, since the list only grows. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static entry *_Atomic first;
-static atomic_bool loaded;
-static _Thread_local bool loading; /* this thread holds the lock, and is registering the built-ins */
-
-static void forget_all(void)
-{
-    for (entry *e = atomic_exchange(&first, NULL), *next; e; e = next) {
-        next = e->next;
-        free(e);
-    }
-}
-
-wf_status wf_load_intrinsics(void)
-{
-    if (loaded || loading)
-        return WF_OK;
-    wf_status status = WF_OK;
-    wf_lock(&lock);
-    if (!loaded) {
-        loading = true;
-        status = wf_register_builtin_intrinsics();
-        loading = false;
-        if (status != WF_OK)
-            forget_all();
-        loaded = status == WF_OK;
-    }
-    wf_unlock(&lock);
-    return status;
-}
+static const wf_builtin *_Atomic pending; /* the first built-in that is not yet in the list */
 
 /* ---- Looking up ---- */
 
@@ -219,6 +192,25 @@ static wf_status append(const wf_intrinsic *in)
     return WF_OK;
 }
 
+void wf_offer_builtins(const wf_builtin *table) { pending = table; }
+
+wf_status wf_load_intrinsics(void)
+{
+    if (!pending || !pending->rules)
+        return WF_OK;
+    wf_status status = WF_OK;
+    wf_lock(&lock);
+    while (status == WF_OK && pending->rules) {
+        wf_intrinsic whole = *pending->rules;
+        whole.bitcode = pending->bitcode;
+        whole.bitcode_count = *pending->bitcode_count;
+        status = append(&whole);
+        pending = pending + (status == WF_OK);
+    }
+    wf_unlock(&lock);
+    return status;
+}
+
 wf_status wf_register_intrinsic(const wf_intrinsic *intrinsic)
 {
     if (!intrinsic || intrinsic->size < offsetof(wf_intrinsic, outer) + sizeof intrinsic->outer)
@@ -229,8 +221,6 @@ wf_status wf_register_intrinsic(const wf_intrinsic *intrinsic)
     wf_status status = check_parts(&whole);
     if (status != WF_OK)
         return wf_fail(status, "intrinsic %s: %s", whole.name, wf_last_error());
-    if (loading)
-        return append(&whole);
     WF_TRY(wf_load_intrinsics());
     wf_lock(&lock);
     status = append(&whole);

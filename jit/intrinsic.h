@@ -5,6 +5,16 @@
 #include "base/hash.h"
 #include "jit/size.h"
 
+/* An intrinsic that ships with the library, and the code that the build made of its kernels. */
+typedef struct {
+    const wf_intrinsic *rules;
+    const wf_bitcode *bitcode;
+    const int *bitcode_count;
+} wf_builtin;
+
+/* A higher layer hands over its table as the library loads. It ends with a zeroed row, and is not read until
+ * an intrinsic is first needed. */
+void wf_offer_builtins(const wf_builtin *table);
 /* Fails only if the built-in intrinsics cannot be registered; the look-ups below then find nothing. */
 wf_status wf_load_intrinsics(void);
 /* The one after `previous`, or the first for NULL. */
@@ -27,9 +37,5 @@ typedef struct {
 /* Fills all but the target's part. */
 void wf_call_site_init(wf_call_site *site, const wf_intrinsic *intrinsic, const wf_tensor_type *operands,
                        int64_t attribute, wf_sizes *sizes, const int64_t *typical_dims);
-
-/* Registers transform, PTQ1_0 and the rest through wf_register_intrinsic. The registry calls it once, before
- * its first look-up or outside registration; emit/intrinsics/ defines it. */
-wf_status wf_register_builtin_intrinsics(void);
 
 #endif

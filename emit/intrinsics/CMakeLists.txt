@@ -2,7 +2,7 @@
 include(${PROJECT_SOURCE_DIR}/cmake/Bitcode.cmake)
 
 wf_layer(wf_intrinsics wf_jit)
-target_link_libraries(wf_jit PUBLIC wf_intrinsics) # the registry starts by registering these
+target_link_options(wf_intrinsics INTERFACE LINKER:-u,wf_builtins) # nothing calls into builtin.c
 
 file(GLOB hosts CONFIGURE_DEPENDS */host.c)
 foreach(host ${hosts})

@@ -1,20 +1,9 @@
-/* builtin.c: registers the built-in intrinsics. */
+/* builtin.c: hands the built-in intrinsics to the registry, which knows nothing of them. */
 #include "emit/intrinsics/builtin.h"
 
-static wf_status add(wf_intrinsic intrinsic, const wf_bitcode *bitcode, int bitcode_count)
-{
-    intrinsic.bitcode = bitcode;
-    intrinsic.bitcode_count = bitcode_count;
-    return wf_register_intrinsic(&intrinsic);
-}
+#include "jit/intrinsic.h"
 
-wf_status wf_register_builtin_intrinsics(void)
-{
-    wf_status status = WF_OK;
-#define ADD(name)        \
-    if (status == WF_OK) \
-        status = add(wf_##name##_intrinsic, wf_##name##_bitcode, wf_##name##_bitcode_count);
-    WF_BUILTIN_INTRINSICS(ADD)
-#undef ADD
-    return status;
-}
+#define ROW(name) {&wf_##name##_intrinsic, wf_##name##_bitcode, &wf_##name##_bitcode_count},
+const wf_builtin wf_builtins[] = {WF_BUILTIN_INTRINSICS(ROW){0}};
+
+__attribute__((constructor)) static void offer(void) { wf_offer_builtins(wf_builtins); }
