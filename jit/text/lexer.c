@@ -1,9 +1,12 @@
 #include "jit/text/lexer.h"
 
+#include "base/lock.h"
 #include "base/memory.h"
 
+#include <iconv.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* ---- Encodings ---- */
@@ -11,48 +14,34 @@
 enum { NOT_ASCII = 0x7F }; /* stands for any character that only a comment may hold */
 
 typedef struct {
-    const unsigned char *at, *end;
-    int unit; /* 1, 2 or 4 bytes */
-    bool big_endian;
-} decoder;
+    const char *name;
+    size_t unit;
+} encoding;
 
-static uint32_t read_unit(decoder *d)
+/* A trace starts with a byte order mark or with ASCII, and either gives its encoding away. glibc has these
+ * names built in. UCS-2 is UTF-16 but for the pairs, which only a comment may hold. */
+static encoding encoding_of(const char *bytes, size_t length)
 {
-    uint32_t code = 0;
-    for (int i = 0; i < d->unit && d->at < d->end; i++)
-        code |= (uint32_t)*d->at++ << 8 * (d->big_endian ? d->unit - 1 - i : i);
-    return code;
-}
-
-/* A trace starts with a byte order mark or with ASCII, and either gives its encoding away. */
-static decoder detect_encoding(const unsigned char *bytes, size_t length)
-{
-    for (int unit = 4; unit >= 2; unit -= 2) {
-        for (int big_endian = 0; big_endian <= 1 && length >= (size_t)unit; big_endian++) {
-            decoder d = {bytes, bytes + length, unit, big_endian}, probe = d;
-            uint32_t first = read_unit(&probe);
-            if (first == 0xFEFF || (first > 0 && first < 0x80))
-                return d;
-        }
-    }
-    return (decoder){bytes, bytes + length, 1, false};
+    unsigned char b[4] = {1, 1, 1, 1};
+    memcpy(b, bytes, length < sizeof b ? length : sizeof b);
+    if ((!b[0] && !b[1]) || (!b[2] && !b[3]))
+        return (encoding){b[0] ? "UCS-4LE" : "UCS-4BE", 4};
+    if (!b[0] || !b[1] || b[0] >= 0xFE)
+        return (encoding){b[0] && b[0] != 0xFE ? "UCS-2LE" : "UCS-2BE", 2};
+    return (encoding){"UTF-8", 1};
 }
 
 /* A byte that is not UTF-8 is taken as Latin-1. */
-static uint32_t read_character(decoder *d)
+static uint32_t read_character(iconv_t decoder, size_t unit, const char **at, size_t *left)
 {
-    uint32_t code = read_unit(d);
-    if (d->unit > 1 || code < 0xC2 || code > 0xF4)
-        return code;
-    int more = code >= 0xF0 ? 3 : code >= 0xE0 ? 2 : 1;
-    uint32_t whole = code & (0x3Fu >> more);
-    for (int i = 0; i < more; i++) {
-        if (i >= d->end - d->at || d->at[i] >> 6 != 2)
-            return code;
-        whole = whole << 6 | (d->at[i] & 0x3F);
-    }
-    d->at += more;
-    return whole < 0x80 ? code : whole;
+    uint32_t c = unit == 1 ? (unsigned char)**at : NOT_ASCII;
+    size_t room = sizeof c;
+    if (c >= NOT_ASCII)
+        iconv(decoder, (char **)at, left, &(char *){(char *)&c}, &room);
+    size_t undecoded = room == 0 ? 0 : unit < *left ? unit : *left;
+    *at += undecoded;
+    *left -= undecoded;
+    return c;
 }
 
 static bool is_invisible(uint32_t c) { return c == 0xFEFF || c == 0x2060 || (c >= 0x200B && c <= 0x200F); }
@@ -70,22 +59,34 @@ static char plain_character(uint32_t c)
     return (char)(c < 0x80 ? c : NOT_ASCII);
 }
 
+/* Gives the end of `text`, or NULL if memory ran out. */
+static char *decode(const char *bytes, size_t length, char *text)
+{
+    encoding from = encoding_of(bytes, length);
+    iconv_t decoder = iconv_open("WCHAR_T", from.name);
+    if ((intptr_t)decoder == -1)
+        return NULL;
+    for (uint32_t previous = 0, c; length; previous = c) {
+        c = read_character(decoder, from.unit, &bytes, &length);
+        if (!is_invisible(c) && !(c == '\n' && previous == '\r'))
+            *text++ = plain_character(c);
+    }
+    iconv_close(decoder);
+    *text = '\0';
+    return text;
+}
+
 wf_status wf_lexer_open(wf_lexer *lexer, const char *bytes, size_t length, const char *file)
 {
     if (length > WF_MAX_TEXT_BYTES)
         return wf_fail(WF_ERR_LIMIT, "%s:1:1: the text is longer than %d MiB", file, WF_MAX_TEXT_BYTES >> 20);
-    char *text = wf_malloc(length + 1), *end = text;
-    if (!text)
-        return wf_out_of_memory();
-    decoder d = detect_encoding((const unsigned char *)bytes, length);
-    for (uint32_t previous = 0, c; d.at < d.end; previous = c) {
-        c = read_character(&d);
-        if (!is_invisible(c) && !(c == '\n' && previous == '\r'))
-            *end++ = plain_character(c);
-    }
-    *end = '\0';
+    wf_defer_fork(); /* iconv has a lock */
+    char *text = wf_malloc(length + 1), *end = text ? decode(bytes, length, text) : NULL;
+    wf_allow_fork();
     *lexer = (wf_lexer){.file = file, .text = text, .end = end, .cursor = text};
-    return WF_OK;
+    if (!end)
+        free(text);
+    return end ? WF_OK : wf_out_of_memory();
 }
 
 /* ---- Errors ---- */

@@ -35,6 +35,8 @@ static void test_untidy_forms(void)
         {"output y\n", "output y,\n\x1A"},
         {" ", "\t"},
         {" ", "\xC2\xA0"},
+        {" ", "\xA0"},
+        {"output y\n", "output y # \xF0\x9F\x98\x80 \xE2\x88"},
         {" = ", "="},
         {" = ", " = \\\n "},
         {", ", ", # why\n    "},
@@ -65,15 +67,19 @@ static void test_untidy_forms(void)
     }
 }
 
+/* The comment holds a surrogate pair, half of one, and a character with a line feed among its bytes. */
 static void test_wide_encodings(void)
 {
+    static const uint16_t start[] = {0xFEFF, '#', 0xD83D, 0xDE00, 0xD800, 0x010A, '\r', '\n', 0xA0};
+    enum { START = WF_COUNT(start) };
     for (int form = 0; form < 8; form++) {
         int unit = form & 1 ? 4 : 2, big_endian = form & 2, has_mark = form >> 2;
-        char bytes[4 * sizeof tidy];
+        char bytes[4 * (START + sizeof tidy)];
         size_t length = 0;
-        for (int i = -has_mark; i < (int)strlen(tidy); i++)
+        for (int i = -START + !has_mark; i < (int)strlen(tidy); i++)
             for (int k = 0; k < unit; k++)
-                bytes[length++] = (char)((i < 0 ? 0xFEFF : tidy[i]) >> 8 * (big_endian ? unit - 1 - k : k));
+                bytes[length++] =
+                    (char)((i < 0 ? start[START + i] : tidy[i]) >> 8 * (big_endian ? unit - 1 - k : k));
         check_reads_as_tidy(unit == 2 ? "UTF-16" : "UTF-32", bytes, length);
     }
 }
