@@ -79,12 +79,17 @@ WF_API void wf_set_log(wf_log_callback callback, void *user);
 typedef enum {
     WF_F64, WF_F32, WF_F16, WF_BF16, WF_F8E4M3FN, WF_F8E4M3FNUZ, WF_F8E5M2, WF_F8E5M2FNUZ,
     WF_I64, WF_I32, WF_I8, WF_U8, WF_BOOL,
-    WF_PTQ1_0, /* 128 elements of the last axis in 28 bytes */
-    WF_Q8_1    /* 32 elements of the last axis in 36 bytes */
+    WF_PTQ1_0, WF_Q8_1 /* block types: a run of the last axis is stored together */
 } wf_dtype;
+
+/* For device code, which cannot ask. */
+enum { WF_PTQ1_0_ELEMENTS = 128, WF_PTQ1_0_BYTES = 28, WF_Q8_1_ELEMENTS = 32, WF_Q8_1_BYTES = 36 };
 
 /* The name in trace text, or NULL past the last dtype. */
 WF_API const char *wf_dtype_name(wf_dtype dtype);
+/* The size of one block, or 0 past the last dtype. A plain dtype has blocks of one element. */
+WF_API int wf_dtype_bytes(wf_dtype dtype);
+WF_API int wf_dtype_elements(wf_dtype dtype);
 
 typedef enum {
     /* wf_unary */

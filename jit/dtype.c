@@ -14,11 +14,14 @@ const wf_dtype_info wf_dtypes[WF_DTYPE_COUNT] = {
     [WF_I8] = {"i8", WF_KIND_INT, 1, 1, WF_I8},
     [WF_U8] = {"u8", WF_KIND_INT, 1, 1, WF_U8},
     [WF_BOOL] = {"bool", WF_KIND_BOOL, 1, 1, WF_BOOL},
-    [WF_PTQ1_0] = {"ptq1_0", WF_KIND_BLOCK, 28, 128, WF_PTQ1_0},
-    [WF_Q8_1] = {"q8_1", WF_KIND_BLOCK, 36, 32, WF_Q8_1},
+    [WF_PTQ1_0] = {"ptq1_0", WF_KIND_BLOCK, WF_PTQ1_0_BYTES, WF_PTQ1_0_ELEMENTS, WF_PTQ1_0},
+    [WF_Q8_1] = {"q8_1", WF_KIND_BLOCK, WF_Q8_1_BYTES, WF_Q8_1_ELEMENTS, WF_Q8_1},
 };
 
 const char *wf_dtype_name(wf_dtype dtype)
 {
     return (unsigned)dtype < WF_DTYPE_COUNT ? wf_dtypes[dtype].name : NULL;
 }
+
+int wf_dtype_bytes(wf_dtype dtype) { return wf_dtype_name(dtype) ? wf_dtypes[dtype].bytes : 0; }
+int wf_dtype_elements(wf_dtype dtype) { return wf_dtype_name(dtype) ? wf_dtypes[dtype].elements : 0; }

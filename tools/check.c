@@ -55,7 +55,7 @@ static double rounding_step(const tensor *want, size_t index, double value)
 {
     wf_dtype dtype = want->info->type.dtype;
     if (dtype == WF_Q8_1)
-        return load_float(WF_F16, tensor_item(want, index / format_of(dtype)->elements)) + fabs(value) / 512;
+        return load_float(WF_F16, tensor_item(want, index / wf_dtype_elements(dtype))) + fabs(value) / 512;
     if (dtype == WF_I8 || dtype == WF_U8)
         return 1;
     return is_float(dtype) && want->item_bytes <= 2 ? spacing(dtype, value) : 0;
@@ -63,8 +63,7 @@ static double rounding_step(const tensor *want, size_t index, double value)
 
 static verdict compare_values(const tensor *got, const tensor *want, double tolerance)
 {
-    verdict v = {.tolerance = tolerance,
-                 .count = got->item_count * format_of(got->info->type.dtype)->elements};
+    verdict v = {.tolerance = tolerance, .count = got->item_count * wf_dtype_elements(got->info->type.dtype)};
     double typical = typical_magnitude(want, v.count);
     for (size_t i = 0; i < v.count; i++) {
         double x = tensor_element(got, i), y = tensor_element(want, i);

@@ -3,32 +3,32 @@
 #include <math.h>
 #include <string.h>
 
-#define NARROW(size, stored, fraction, exponent_bias, top, not_a_number, infinite) \
-    {size, 1, stored, 0, 0, fraction, exponent_bias, top, not_a_number, infinite}
+#define NARROW(stored, fraction, exponent_bias, top, not_a_number, infinite) \
+    {stored, 0, 0, fraction, exponent_bias, top, not_a_number, infinite}
 
 const element_format *format_of(wf_dtype dtype)
 {
     static const element_format formats[] = {
-        [WF_F64] = {.bytes = 8, .elements = 1, .npy = "<f8", .fraction_bits = 52},
-        [WF_F32] = {.bytes = 4, .elements = 1, .npy = "<f4", .fraction_bits = 23},
-        [WF_F16] = NARROW(2, "<f2", 10, 15, 0x7BFF, 0x7E00, true),
-        [WF_BF16] = NARROW(2, "<f4", 7, 127, 0x7F7F, 0x7FC0, true),
-        [WF_F8E4M3FN] = NARROW(1, "<f4", 3, 7, 0x7E, 0x7F, false),
-        [WF_F8E4M3FNUZ] = NARROW(1, "<f4", 3, 8, 0x7F, 0x80, false),
-        [WF_F8E5M2] = NARROW(1, "<f4", 2, 15, 0x7B, 0x7E, true),
-        [WF_F8E5M2FNUZ] = NARROW(1, "<f4", 2, 16, 0x7F, 0x80, false),
-        [WF_I64] = {.bytes = 8, .elements = 1, .npy = "<i8", .min = INT64_MIN, .max = INT64_MAX},
-        [WF_I32] = {.bytes = 4, .elements = 1, .npy = "<i4", .min = INT32_MIN, .max = INT32_MAX},
-        [WF_I8] = {.bytes = 1, .elements = 1, .npy = "|i1", .min = INT8_MIN, .max = INT8_MAX},
-        [WF_U8] = {.bytes = 1, .elements = 1, .npy = "|u1", .max = UINT8_MAX},
-        [WF_BOOL] = {.bytes = 1, .elements = 1, .npy = "|b1", .max = 1},
-        [WF_PTQ1_0] = {.bytes = 28, .elements = 128, .npy = "|u1"},
-        [WF_Q8_1] = {.bytes = 36, .elements = 32, .npy = "|u1"},
+        [WF_F64] = {.npy = "<f8", .fraction_bits = 52},
+        [WF_F32] = {.npy = "<f4", .fraction_bits = 23},
+        [WF_F16] = NARROW("<f2", 10, 15, 0x7BFF, 0x7E00, true),
+        [WF_BF16] = NARROW("<f4", 7, 127, 0x7F7F, 0x7FC0, true),
+        [WF_F8E4M3FN] = NARROW("<f4", 3, 7, 0x7E, 0x7F, false),
+        [WF_F8E4M3FNUZ] = NARROW("<f4", 3, 8, 0x7F, 0x80, false),
+        [WF_F8E5M2] = NARROW("<f4", 2, 15, 0x7B, 0x7E, true),
+        [WF_F8E5M2FNUZ] = NARROW("<f4", 2, 16, 0x7F, 0x80, false),
+        [WF_I64] = {.npy = "<i8", .min = INT64_MIN, .max = INT64_MAX},
+        [WF_I32] = {.npy = "<i4", .min = INT32_MIN, .max = INT32_MAX},
+        [WF_I8] = {.npy = "|i1", .min = INT8_MIN, .max = INT8_MAX},
+        [WF_U8] = {.npy = "|u1", .max = UINT8_MAX},
+        [WF_BOOL] = {.npy = "|b1", .max = 1},
+        [WF_PTQ1_0] = {.npy = "|u1"},
+        [WF_Q8_1] = {.npy = "|u1"},
     };
     return &formats[dtype];
 }
 
-static unsigned sign_bit(const element_format *f) { return 1u << (8 * f->bytes - 1); }
+static unsigned sign_bit(wf_dtype dtype) { return 1u << (8 * wf_dtype_bytes(dtype) - 1); }
 
 /* The exponent of the binade that holds `magnitude`; the subnormals share the lowest. */
 static int binade(const element_format *f, double magnitude)
@@ -37,10 +37,11 @@ static int binade(const element_format *f, double magnitude)
     return exponent < 1 - f->bias ? 1 - f->bias : exponent;
 }
 
-static double decode(const element_format *f, unsigned code)
+static double decode(wf_dtype dtype, unsigned code)
 {
-    unsigned magnitude = code & ~sign_bit(f), one = 1u << f->fraction_bits;
-    double sign = code & sign_bit(f) ? -1 : 1;
+    const element_format *f = format_of(dtype);
+    unsigned magnitude = code & ~sign_bit(dtype), one = 1u << f->fraction_bits;
+    double sign = code & sign_bit(dtype) ? -1 : 1;
     if (code == f->nan || magnitude > f->largest)
         return f->has_infinity && magnitude == f->largest + 1 ? sign * INFINITY : NAN;
     int field = (int)(magnitude / one);
@@ -48,9 +49,10 @@ static double decode(const element_format *f, unsigned code)
     return sign * ldexp(significand, (field ? field : 1) - f->bias - f->fraction_bits);
 }
 
-static unsigned encode(const element_format *f, double value)
+static unsigned encode(wf_dtype dtype, double value)
 {
-    unsigned sign = signbit(value) ? sign_bit(f) : 0;
+    const element_format *f = format_of(dtype);
+    unsigned sign = signbit(value) ? sign_bit(dtype) : 0;
     if (!isfinite(value))
         return isinf(value) && f->has_infinity ? sign | (f->largest + 1) : f->nan;
     /* Codes count up through the binades, so a significand that rounds up carries into the exponent. */
@@ -58,7 +60,7 @@ static unsigned encode(const element_format *f, double value)
     unsigned code = ((unsigned)(exponent + f->bias - 1) << f->fraction_bits) +
                     (unsigned)rint(ldexp(fabs(value), f->fraction_bits - exponent));
     if (code > f->largest)
-        code = f->bytes == 1 ? f->largest : f->largest + 1;
+        code = wf_dtype_bytes(dtype) == 1 ? f->largest : f->largest + 1;
     return (sign | code) == f->nan ? 0 : sign | code; /* where -0 would be the NaN */
 }
 
@@ -72,11 +74,11 @@ double spacing(wf_dtype dtype, double value)
 int64_t load_integer(wf_dtype dtype, const void *from)
 {
     int64_t bits = 0;
-    memcpy(&bits, from, format_of(dtype)->bytes);
+    memcpy(&bits, from, wf_dtype_bytes(dtype));
     return dtype == WF_I32 ? (int32_t)bits : dtype == WF_I8 ? (int8_t)bits : bits;
 }
 
-void store_integer(wf_dtype dtype, void *to, int64_t value) { memcpy(to, &value, format_of(dtype)->bytes); }
+void store_integer(wf_dtype dtype, void *to, int64_t value) { memcpy(to, &value, wf_dtype_bytes(dtype)); }
 
 double load_float(wf_dtype dtype, const void *from)
 {
@@ -87,7 +89,7 @@ double load_float(wf_dtype dtype, const void *from)
     } item = {load_integer(dtype, from)};
     if (!is_float(dtype))
         return (double)item.bits;
-    return dtype == WF_F64 ? item.f64 : dtype == WF_F32 ? item.f32 : decode(format_of(dtype), item.bits);
+    return dtype == WF_F64 ? item.f64 : dtype == WF_F32 ? item.f32 : decode(dtype, item.bits);
 }
 
 void store_float(wf_dtype dtype, void *to, double value)
@@ -97,5 +99,5 @@ void store_float(wf_dtype dtype, void *to, double value)
     else if (dtype == WF_F32)
         memcpy(to, &(float){(float)value}, sizeof(float));
     else
-        store_integer(dtype, to, encode(format_of(dtype), value));
+        store_integer(dtype, to, encode(dtype, value));
 }

@@ -5,10 +5,9 @@
 #include "wavefuse.h"
 
 typedef struct {
-    int bytes, elements; /* of one item: an element, or a block of them */
-    const char *npy;     /* the dtype in a .npy file that holds it without loss */
-    int64_t min, max;    /* integers and bool */
-    int fraction_bits;   /* floats; the rest are for those narrower than f32 */
+    const char *npy;   /* the dtype in a .npy file that holds it without loss */
+    int64_t min, max;  /* integers and bool */
+    int fraction_bits; /* floats; the rest are for those narrower than f32 */
     int bias;
     unsigned largest, nan; /* the codes of the largest finite value and of a NaN */
     bool has_infinity;
@@ -16,7 +15,7 @@ typedef struct {
 
 const element_format *format_of(wf_dtype dtype);
 static inline bool is_float(wf_dtype dtype) { return format_of(dtype)->fraction_bits != 0; }
-static inline bool is_block(wf_dtype dtype) { return format_of(dtype)->elements > 1; }
+static inline bool is_block(wf_dtype dtype) { return wf_dtype_elements(dtype) > 1; }
 
 /* None of these takes a block type. */
 double load_float(wf_dtype dtype, const void *from);

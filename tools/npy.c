@@ -211,7 +211,7 @@ bool npy_float_dtype(const npy_array *array, wf_dtype *dtype)
              : bytes == 2       ? WF_F16
              : bytes == 4       ? WF_F32
                                 : WF_F64;
-    return strchr("fcV", array->kind) && bytes == format_of(*dtype)->bytes;
+    return strchr("fcV", array->kind) && bytes == wf_dtype_bytes(*dtype);
 }
 
 static long double float_value(const npy_array *array, const unsigned char *from)

@@ -10,18 +10,17 @@
 
 enum { MARGIN = 256 };
 /* Where the f16 scale and the values lie in a block. */
-enum { PTQ_SCALE_AT = 26, Q8_SUM_AT = 2, Q8_VALUES_AT = 4, Q8_VALUES = 32 };
+enum { PTQ_SCALE_AT = 26, Q8_SUM_AT = 2, Q8_VALUES_AT = 4 };
 
 static wf_dtype dtype_of(const tensor *t) { return t->info->type.dtype; }
 
 tensor tensor_new(const wf_buffer_info *info, int offset)
 {
-    const element_format *format = format_of(info->type.dtype);
-    tensor t = {.info = info, .item_bytes = format->bytes, .item_count = 1};
+    tensor t = {.info = info, .item_bytes = wf_dtype_bytes(info->type.dtype), .item_count = 1};
     for (int axis = 0; axis < info->type.rank; axis++)
         t.item_count *= info->type.shape[axis];
-    t.item_count /= format->elements;
-    t.start = MARGIN + offset * format->bytes;
+    t.item_count /= wf_dtype_elements(info->type.dtype);
+    t.start = MARGIN + offset * t.item_bytes;
     t.storage_bytes = t.start + info->bytes + MARGIN;
     t.storage = memset(allocate(t.storage_bytes, 1), FILLER, t.storage_bytes);
     return t;
@@ -38,7 +37,7 @@ void tensor_free(tensor *t) { free(t->storage); }
 
 unsigned char *tensor_item(const tensor *t, size_t index)
 {
-    size_t per_item = format_of(dtype_of(t))->elements, element = index * per_item, position = 0;
+    size_t per_item = wf_dtype_elements(dtype_of(t)), element = index * per_item, position = 0;
     for (int axis = t->info->type.rank - 1; element; axis--) {
         position += element % t->info->type.shape[axis] * t->info->strides[axis];
         element /= t->info->type.shape[axis];
@@ -50,8 +49,8 @@ double tensor_element(const tensor *t, size_t index)
 {
     if (dtype_of(t) != WF_Q8_1)
         return load_float(dtype_of(t), tensor_item(t, index));
-    const unsigned char *block = tensor_item(t, index / Q8_VALUES);
-    return load_float(WF_F16, block) * (int8_t)block[Q8_VALUES_AT + index % Q8_VALUES];
+    const unsigned char *block = tensor_item(t, index / WF_Q8_1_ELEMENTS);
+    return load_float(WF_F16, block) * (int8_t)block[Q8_VALUES_AT + index % WF_Q8_1_ELEMENTS];
 }
 
 size_t tensor_stray_bytes(const tensor *t)
@@ -104,7 +103,7 @@ static void randomise_q8_1(unsigned char *block, uint64_t *state)
 {
     double scale = (double)random_in(state, 512, 1536) / 65536;
     int sum = 0;
-    for (int i = 0; i < Q8_VALUES; i++) {
+    for (int i = 0; i < WF_Q8_1_ELEMENTS; i++) {
         int q = (int)random_in(state, -127, 127);
         block[Q8_VALUES_AT + i] = (unsigned char)q;
         sum += q;
@@ -149,7 +148,7 @@ static void randomise(tensor *t, int64_t width, uint64_t seed, const wf_check_ru
             randomise_q8_1(item, &state);
         else if (is_float(dtype))
             store_float(dtype, item, random_real(&state));
-        else if (format->bytes == 1)
+        else if (t->item_bytes == 1)
             store_integer(dtype, item, random_in(&state, format->min, format->max));
         else
             store_integer(dtype, item, random_in(&state, -100, 100));
@@ -324,7 +323,7 @@ void tensor_write(const tensor *t, const char *folder)
     bool widened = is_foreign_float(type.dtype);
     size_t item_bytes = widened ? sizeof(float) : (size_t)t->item_bytes;
     if (is_block(type.dtype))
-        type.shape[type.rank - 1] = type.shape[type.rank - 1] / format->elements * format->bytes;
+        type.shape[type.rank - 1] = type.shape[type.rank - 1] / wf_dtype_elements(type.dtype) * t->item_bytes;
 
     char *file = allocate(NPY_MAX_HEADER + t->item_count * item_bytes, 1);
     char *to = file + npy_header(file, format->npy, type.rank, type.shape);

@@ -15,7 +15,8 @@ INLINE int max(int a, int b) { return a > b ? a : b; }
 INLINE int ceil_div(int a, int b) { return (a + b - 1) / b; }
 INLINE int round_up(int a, int b) { return ceil_div(a, b) * b; }
 
-enum { PTQ1_0_ELEMENTS = 128, PTQ1_0_WORDS = 7, Q8_1_ELEMENTS = 32, Q8_1_WORDS = 9 };
+enum { PTQ1_0_ELEMENTS = WF_PTQ1_0_ELEMENTS, PTQ1_0_WORDS = WF_PTQ1_0_BYTES / 4 };
+enum { Q8_1_ELEMENTS = WF_Q8_1_ELEMENTS, Q8_1_WORDS = WF_Q8_1_BYTES / 4 };
 enum { Q8_1_PER_PTQ1_0 = PTQ1_0_ELEMENTS / Q8_1_ELEMENTS };
 
 /* A weight is (digit - 1) * scale. A byte is a fraction in base 3, and holds five digits. */
@@ -29,6 +30,8 @@ typedef struct {
     _Float16 scale, sum;
     int8_t quants[Q8_1_ELEMENTS];
 } q8_1_block;
+
+_Static_assert(sizeof(ptq1_0_block) == WF_PTQ1_0_BYTES && sizeof(q8_1_block) == WF_Q8_1_BYTES, "block sizes");
 
 typedef struct {
     int byte, place;

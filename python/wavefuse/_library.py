@@ -155,6 +155,8 @@ def _declare() -> None:
         "version": (text,),
         "free": (None, p),
         "dtype_name": (text, c_int),
+        "dtype_bytes": (c_int, c_int),
+        "dtype_elements": (c_int, c_int),
         "op_name": (text, c_int),
         "trace_new": (p,),
         "trace_free": (None, p),

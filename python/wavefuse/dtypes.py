@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from ._library import Error, Number, enum_names, lib
 
@@ -14,8 +15,14 @@ class DType:
     name: str
     long_name: str  # in NumPy, ml_dtypes and PyTorch
     dlpack_code: int
-    bytes: int
-    elements: int = 1
+
+    @cached_property
+    def bytes(self) -> int:
+        return int(lib.wf_dtype_bytes(self.code))
+
+    @cached_property
+    def elements(self) -> int:
+        return int(lib.wf_dtype_elements(self.code))
 
     @property
     def is_float(self) -> bool:
@@ -32,21 +39,21 @@ class DType:
         return self.name
 
 
-f64 = DType("f64", "float64", 2, 8)
-f32 = DType("f32", "float32", 2, 4)
-f16 = DType("f16", "float16", 2, 2)
-bf16 = DType("bf16", "bfloat16", 4, 2)
-f8e4m3fn = DType("f8e4m3fn", "float8_e4m3fn", 10, 1)
-f8e4m3fnuz = DType("f8e4m3fnuz", "float8_e4m3fnuz", 11, 1)
-f8e5m2 = DType("f8e5m2", "float8_e5m2", 12, 1)
-f8e5m2fnuz = DType("f8e5m2fnuz", "float8_e5m2fnuz", 13, 1)
-i64 = DType("i64", "int64", 0, 8)
-i32 = DType("i32", "int32", 0, 4)
-i8 = DType("i8", "int8", 0, 1)
-u8 = DType("u8", "uint8", 1, 1)
-bool_ = DType("bool", "bool", 6, 1)
-ptq1_0 = DType("ptq1_0", "ptq1_0", -1, 28, 128)
-q8_1 = DType("q8_1", "q8_1", -1, 36, 32)
+f64 = DType("f64", "float64", 2)
+f32 = DType("f32", "float32", 2)
+f16 = DType("f16", "float16", 2)
+bf16 = DType("bf16", "bfloat16", 4)
+f8e4m3fn = DType("f8e4m3fn", "float8_e4m3fn", 10)
+f8e4m3fnuz = DType("f8e4m3fnuz", "float8_e4m3fnuz", 11)
+f8e5m2 = DType("f8e5m2", "float8_e5m2", 12)
+f8e5m2fnuz = DType("f8e5m2fnuz", "float8_e5m2fnuz", 13)
+i64 = DType("i64", "int64", 0)
+i32 = DType("i32", "int32", 0)
+i8 = DType("i8", "int8", 0)
+u8 = DType("u8", "uint8", 1)
+bool_ = DType("bool", "bool", 6)
+ptq1_0 = DType("ptq1_0", "ptq1_0", -1)
+q8_1 = DType("q8_1", "q8_1", -1)
 
 ALL = (f64, f32, f16, bf16, f8e4m3fn, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, i64, i32, i8, u8, bool_, ptq1_0, q8_1)
 _CODES = {name: code for code, name in enumerate(enum_names(lib.wf_dtype_name))}

@@ -172,5 +172,8 @@ int main(void)
     test_every_code(WF_F8E5M2, 0x3C, 57344);
     test_every_code(WF_F8E5M2FNUZ, 0x40, 57344);
     test_memory();
+    CHECK(wf_dtype_bytes(WF_BF16) == 2 && wf_dtype_elements(WF_BF16) == 1);
+    CHECK(wf_dtype_bytes(WF_PTQ1_0) == 28 && wf_dtype_elements(WF_PTQ1_0) == 128);
+    CHECK(!wf_dtype_bytes((wf_dtype)WF_DTYPE_COUNT) && !wf_dtype_elements((wf_dtype)-1));
     return check_status();
 }

@@ -25,7 +25,7 @@ static double truncated(double value, int index)
 static bool passes(wf_dtype dtype, double magnitude, fault *spoil, int stray_at)
 {
     wf_buffer_info info = {
-        .type = {dtype, 1, {COUNT}}, .strides = {1}, .bytes = COUNT * format_of(dtype)->bytes};
+        .type = {dtype, 1, {COUNT}}, .strides = {1}, .bytes = COUNT * wf_dtype_bytes(dtype)};
     tensor got = tensor_new(&info, 0), want = tensor_new(&info, 0);
     for (int i = 0; i < COUNT; i++) {
         double value = i ? magnitude * sin(i) : 1e30;
