@@ -8,9 +8,11 @@ enum { KIB = 1 << 10, MIB = 1 << 20 };
 /* clang-format off */
 #define AMD .family = WF_AMDGPU, .simds = 4, .unaligned_access = true, .separate_lds = true
 #define CDNA AMD, .llvm_features = "+wavefrontsize64", .wave_size = 64, .max_waves = 8, .registers = 512, \
+    .simd_lanes = 16, .line_bytes = 128, \
     .register_granule = 8, .buffer_flags = 0x27000, .lds_wait = 0xC07F, .id_features = true,              \
     .packed_f32 = true, .fast_f64 = true, .f64_matrix = true, .row_broadcast = true
 #define RDNA AMD, .llvm_features = "+wavefrontsize32", .wave_size = 32, .max_waves = 16, \
+    .simd_lanes = 32, .line_bytes = 128, \
     .lds_per_unit = 128 * KIB, .lds_per_group = 64 * KIB, .buffer_flags = 0x31027000, .lds_wait = 0xFC07
 
 const wf_target wf_targets[] = {
@@ -28,7 +30,7 @@ const wf_target wf_targets[] = {
      .compute_units = 132, .l2_bytes = 50 * MIB, .cache_bytes = 50L * MIB, .bytes_per_second = 3.35e12,
      .clock_hz = 1.98e9, .wave_size = 32, .simds = 4, .max_waves = 16, .registers = 512,
      .register_granule = 8, .lds_per_unit = 228 * KIB, .lds_per_group = 48 * KIB, .nan_extremes = true,
-     .fp8_saturates = true, .fp8_dtypes = 1U << WF_F8E4M3FN},
+     .simd_lanes = 32, .line_bytes = 64, .fp8_saturates = true, .fp8_dtypes = 1U << WF_F8E4M3FN},
 };
 /* clang-format on */
 const size_t wf_target_count = WF_COUNT(wf_targets);

@@ -20,6 +20,8 @@ typedef struct {
     int wave_size;
     int compute_units;               /* what shares one LDS: a CU, a WGP on RDNA, an SM */
     int simds;                       /* per compute unit */
+    int simd_lanes;                  /* that a SIMD finishes in a cycle */
+    int line_bytes;                  /* the least that moves to or from memory */
     int max_waves;                   /* per SIMD */
     int registers, register_granule; /* per lane of a SIMD, and the step in which a wave takes them */
     int lds_per_unit, lds_per_group;

@@ -1,0 +1,105 @@
+/* cost.c: from what a launch asks of a chip to the time that it takes. */
+#include "plan/cost.h"
+
+#include <math.h>
+
+/* Fitted to timings on an H100 (docs/cost-model.md), and taken to hold for every chip. */
+static const double OF_PEAK_BANDWIDTH = 0.9;
+static const double LAUNCH_SECONDS = 1.2e-6;
+static const double ROUND_TRIP_SECONDS = 0.7e-6;
+static const double BARRIER_CYCLES = 120;
+static const double DEPENDENT_CYCLES = 4;       /* from one instruction of a wave to its next */
+static const double CACHE_BYTES_PER_CYCLE = 32; /* from the L2 to one compute unit */
+static const double OVERLAP = 4;                /* the norm in which the bounds add up */
+
+static double groups_per_unit(const wf_target *target, const wf_demand *d)
+{
+    int granules = (d->registers + target->register_granule - 1) / target->register_granule;
+    int per_simd =
+        (int)fmin(target->max_waves, target->registers / fmax(1, granules * target->register_granule));
+    double groups = floor(per_simd * target->simds / ceil((double)d->block / target->wave_size));
+    return fmax(1, d->lds_bytes ? fmin(groups, floor((double)target->lds_per_unit / d->lds_bytes)) : groups);
+}
+
+wf_estimate wf_estimate_demand(const wf_target *target, const wf_demand *d)
+{
+    double groups = fmax(d->groups, 1), waves = ceil((double)d->block / target->wave_size);
+    double on_busiest = ceil(groups / target->compute_units), at_once = groups_per_unit(target, d);
+    double unit_seconds = on_busiest / groups / target->clock_hz; /* for one cycle of the grid's total */
+    double simds = fmin(target->simds, waves * fmin(on_busiest, at_once));
+    double issue_cycles = (double)target->wave_size / target->simd_lanes;
+    double life = d->round_trips * ROUND_TRIP_SECONDS +
+                  (d->barriers * BARRIER_CYCLES + d->instructions / (groups * waves) * DEPENDENT_CYCLES) /
+                      target->clock_hz;
+
+    wf_estimate e = {.fill = fmin(groups / target->compute_units, at_once) * waves /
+                             (target->simds * target->max_waves)};
+    e.each[WF_BOUND_MEMORY] = fmax(d->memory_bytes / (OF_PEAK_BANDWIDTH * target->bytes_per_second),
+                                   fmax(d->cache_bytes / CACHE_BYTES_PER_CYCLE, d->requests) * unit_seconds);
+    e.each[WF_BOUND_VECTOR] = d->instructions * issue_cycles / simds * unit_seconds;
+    e.each[WF_BOUND_MATRIX] = d->matrix_cycles / simds * unit_seconds;
+    e.each[WF_BOUND_LDS] = d->lds_cycles * unit_seconds;
+    e.each[WF_BOUND_LATENCY] = fmax(1, on_busiest / at_once) * life;
+    for (wf_bound b = 0; b < WF_BOUND_COUNT; b++)
+        e.seconds += pow(e.each[b], OVERLAP);
+    e.seconds = LAUNCH_SECONDS + pow(e.seconds, 1 / OVERLAP);
+    e.each[WF_BOUND_LATENCY] += LAUNCH_SECONDS;
+    for (wf_bound b = 0; b < WF_BOUND_COUNT; b++)
+        e.bound = e.each[b] > e.each[e.bound] ? b : e.bound;
+    return e;
+}
+
+/* For f32, counted in our gfx942 code. */
+static double float_instructions(int op)
+{
+    switch (op) {
+    case WF_OP_NEG:
+    case WF_OP_ABS:
+    case WF_OP_BITS: return 0.25; /* mostly a modifier of the next instruction */
+    case WF_OP_EXP_OF_NEGATIVE:
+    case WF_OP_EXP2:
+    case WF_OP_RSQRT: return 5;
+    case WF_OP_EXP:
+    case WF_OP_LOG2:
+    case WF_OP_RECIP:
+    case WF_OP_DIV: return 10;
+    case WF_OP_SQRT:
+    case WF_OP_LOG:
+    case WF_OP_SIGMOID:
+    case WF_OP_SILU: return 14;
+    case WF_OP_TANH:
+    case WF_OP_GELU_TANH:
+    case WF_OP_ERF:
+    case WF_OP_GELU:
+    case WF_OP_CALL: return 20;
+    case WF_OP_SIN:
+    case WF_OP_COS:
+    case WF_OP_FLOORDIV:
+    case WF_OP_MOD: return 40;
+    case WF_OP_POW: return 120;
+    default: return 1;
+    }
+}
+
+double wf_step_instructions(const wf_target *target, const wf_plan *plan, uint32_t number)
+{
+    enum { SLOW_F64 = 16, F64_SERIES = 3, SOFT_FP8 = 10 };
+    const wf_step *step = &plan->steps.at[number];
+    bool soft_fp8 = wf_dtypes[step->dtype].kind == WF_KIND_FLOAT && wf_dtypes[step->dtype].bytes == 1 &&
+                    !(target->fp8_dtypes >> step->dtype & 1);
+    double convert = soft_fp8 ? SOFT_FP8 : wf_dtypes[step->dtype].bytes < 4;
+    if (step->kind == WF_STEP_LOAD || step->kind == WF_STEP_STORE)
+        return convert;
+    if (step->kind == WF_STEP_CONSTANT || step->kind == WF_STEP_SCALAR || step->kind == WF_STEP_RESULT)
+        return 0;
+    if (step->kind != WF_STEP_OP || step->op == WF_OP_CAST)
+        return 1 + (step->kind == WF_STEP_OP ? convert : 0);
+    const wf_step *last = &plan->steps.at[step->args[step->arity - 1]];
+    bool is_division = step->op == WF_OP_DIV || step->op == WF_OP_FLOORDIV || step->op == WF_OP_MOD;
+    double count = float_instructions(step->op);
+    if (last->kind == WF_STEP_CONSTANT && (is_division || step->op == WF_OP_POW))
+        count /= 3;
+    if (last->type == WF_F64)
+        return count * (count > 1 ? F64_SERIES : 1) * (target->fast_f64 ? 1 : SLOW_F64);
+    return last->type == WF_I64 ? 2 * count : count;
+}
