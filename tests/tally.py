@@ -1,4 +1,7 @@
-"""Sums JUnit files into one closing line. Fails on a failure, on no tests, and in CI on a skip."""
+"""Sums JUnit files into one closing line. Fails on a failure, on no tests, and in CI on a skip.
+
+The one skip that CI allows is for want of the data beside the repository.
+"""
 
 import argparse
 import os
@@ -6,12 +9,15 @@ import sys
 from collections import Counter
 from xml.etree import ElementTree
 
+NO_SHARED_DATA = "needs ../shared/"
+
 
 def outcome(case: ElementTree.Element) -> str:
     if case.find("failure") is not None or case.find("error") is not None:
         return "failed"
-    if case.find("skipped") is not None:
-        return "failed" if os.environ.get("CI") else "skipped"
+    if (skip := case.find("skipped")) is not None:
+        excused = skip.get("message", "").startswith(NO_SHARED_DATA)
+        return "failed" if os.environ.get("CI") and not excused else "skipped"
     return "passed"
 
 

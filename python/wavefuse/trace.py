@@ -113,7 +113,7 @@ class Trace:
         if not 0 <= units < 2**32:
             raise Error(f"compute_units is {units}; give the chip's count", "argument")
         if isinstance(target, Device):
-            target, units = target.target, units or target.compute_units
+            units, target = units or target.compute_units, target.target
         self._store_assigned()
         handle = c_void_p()
         settings = CompileOptions(flags=compile_flags(options), compute_units=units)

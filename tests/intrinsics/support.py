@@ -1,53 +1,17 @@
-"""What the tests and the benchmark of the intrinsics share: traces, upstream's vectors, and NumPy models."""
+"""What the tests of the intrinsics share: upstream's vectors, and NumPy models."""
 
 import math
-import os
-import re
 
 import numpy as np
-import pytest
 
-from tests.traces.suite import ROOT, Device
+from tests.markers import need_shared
+from tools.harness.commands import Device
 
-DATA = ROOT.parent / "shared/facts/data"
-FEED_FORWARD = (ROOT / "examples/bonsai_ffn.trace").read_text()
 REFERENCE = Device("ref")
 
 
 def vector(name):
-    if not DATA.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no reference vectors at {DATA}")
-    return np.load(DATA / f"{name}.npy")
-
-
-def transform_trace(n, k, result="transform(a, b)", inputs=""):
-    return f"dim n = {n}\na = input f64[n, {k}, {k}, {k}]\nb = input f64[{k}, {k}]\n{inputs}\nc = {result}\noutput c"
-
-
-def matmul_trace(m, n, k):
-    return (
-        f"dim n = {n}\nw = input ptq1_0[{m}, {k}]\nq = input q8_1[n, {k}]\ny = ptq1_0_matmul(w, q)\noutput y"
-    )
-
-
-# ---- Counts ----
-
-
-def wave_size(chip):
-    return 32 if chip == "gfx1151" else 64
-
-
-def waves(launch, chip):
-    return math.prod(launch["grid"]) * -(-math.prod(launch["block"]) // wave_size(chip))
-
-
-def executed(launch, pattern):
-    return sum(count for opcode, count in launch["opcodes"].items() if re.match(pattern, opcode))
-
-
-def valu_per_block(launch, chip, m, k):
-    """Everything counts: setup, reduction and idle lanes too, and both halves of a v_dual."""
-    return executed(launch, "v_") * wave_size(chip) / (m * k // 128)
+    return np.load(need_shared("facts/data") / f"{name}.npy")
 
 
 # ---- Models, written from the definitions ----

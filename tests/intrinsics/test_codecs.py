@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.intrinsics.support import REFERENCE, hadamard, q8_1_values, relative_error, vector
+from tests.intrinsics.support import (
+    REFERENCE,
+    hadamard,
+    q8_1_values,
+    random_tokens,
+    random_weights,
+    relative_error,
+    ternary_values,
+    vector,
+)
 from tests.traces.suite import CHIPS, simulator
 
 everywhere = pytest.mark.parametrize("device", [REFERENCE, *map(simulator, CHIPS)], ids=lambda d: d.name)
@@ -36,8 +45,14 @@ def test_dequantize_every_byte(device):
 
 
 @everywhere
-def test_dequantize_q8_1(device):
-    blocks = vector("ptq1_0/allbytes_q8")[:37]
+def test_dequantize_follows_the_definition(device, rng):
+    blocks = random_weights(rng, 99, 256)
+    assert_same_bits(compute(device, "ptq1_0", (99, 256), "dequantize(x)", blocks), ternary_values(blocks))
+
+
+@everywhere
+def test_dequantize_q8_1(device, rng):
+    blocks = random_tokens(rng, 37, 128)
     assert_same_bits(compute(device, "q8_1", (37, 128), "dequantize(x)", blocks), q8_1_values(blocks))
 
 

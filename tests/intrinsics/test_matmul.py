@@ -5,18 +5,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.intrinsics import support
-from tests.intrinsics.support import (
-    FEED_FORWARD,
-    REFERENCE,
-    executed,
-    matmul_trace,
-    random_tokens,
-    random_weights,
-    relative_error,
-    valu_per_block,
-    vector,
-)
+from tests.intrinsics.support import REFERENCE, random_tokens, random_weights, relative_error, vector
 from tests.traces.suite import substitute
+from tools.bench.intrinsics import FEED_FORWARD, executed, matmul_trace, valu_per_block
 
 VECTORS = [(1, 1, 128), (32, 16, 1024), (37, 5, 384), (19, 3, 5120)]
 ONE = np.array([1], np.float16).view(np.uint8)

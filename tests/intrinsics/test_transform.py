@@ -4,16 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.intrinsics.support import (
-    REFERENCE,
-    executed,
-    relative_error,
-    transform,
-    transform_trace,
-    vector,
-    waves,
-)
+from tests.intrinsics.support import REFERENCE, relative_error, transform, vector
 from tests.traces.suite import CHIPS, simulator
+from tools.bench.intrinsics import executed, transform_trace, waves
 
 
 def check_vectors(device, k):

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tests.sim import toolchain
-from tests.sim.simulator import CHECK_ALL, WAVE_SIZE, Array, Finding, Module, Options
+from tools.harness.chips import WAVE_SIZE
+from tools.harness.simulator import CHECK_ALL, Array, Finding, Module, Options
 
 ELEMENTS, BLOCK = 1024, 128
 PROGRAM_WORDS = 4096

@@ -1,18 +1,15 @@
-"""Runs one matrix instruction, with its operands placed as AMD's matrix instruction calculator says."""
+"""Runs one matrix instruction, from assembly and from clang's builtin, with its operands placed as AMD's guides say."""
 
 from __future__ import annotations
 
-import csv
 import re
 from dataclasses import dataclass
 
 import numpy as np
 
 from tests.sim import toolchain
-from tests.sim.simulator import SHARED, WAVE_SIZE, Array
-
-LAYOUTS = SHARED / "facts" / "data" / "layouts"
-FAMILY = {"gfx90a": "cdna2", "gfx942": "cdna3", "gfx1151": "rdna3"}
+from tools.harness.chips import CDNA, WAVE_SIZE
+from tools.harness.simulator import Array
 
 
 @dataclass(frozen=True)
@@ -22,34 +19,28 @@ class Instruction:
     b: str
     result: str
     modifiers: str = ""
-    like: str | None = None  # where the calculator's tables lack it: an i8 instruction of the same shape
 
 
-def _mfma(*names: str, like: str | None = None) -> list[Instruction]:
-    types = [re.fullmatch(r"(\w+?)_.*?(bf16|f16|f32|f64|i8)(_1k)?", name) for name in names]
-    return [Instruction(f"v_mfma_{t[0]}", t[2], t[2], t[1], like=like) for t in types if t]
+def _mfma(names: str) -> list[Instruction]:
+    types = re.findall(r"((\w\d\d)_\S*?(bf16|f16|f32|f64|i8)(?:_1k)?)(?: |$)", names)
+    return [Instruction(f"v_mfma_{name}", source, source, result) for name, result, source in types]
 
 
-_32X32X8 = "cdna2.v_mfma_i32_32x32x8i8"
 _FP8 = [
-    Instruction(f"v_mfma_f32_{shape}_{a}_{b}", a, b, "f32", like=f"cdna3.v_mfma_i32_{shape}_i8")
+    Instruction(f"v_mfma_f32_{shape}_{a}_{b}", a, b, "f32")
     for shape in ("16x16x32", "32x32x16")
     for a in ("fp8", "bf8")
     for b in ("fp8", "bf8")
 ]
-
-
 INSTRUCTIONS = {
     "gfx90a": _mfma(
-        *("f64_16x16x4f64", "f64_4x4x4f64", "f32_16x16x4f32", "f32_16x16x16f16", "f32_16x16x16bf16_1k"),
-        *("i32_16x16x16i8", "i32_32x32x8i8"),
-    )
-    + _mfma("f32_32x32x8f16", "f32_32x32x8bf16_1k", "f32_32x32x2f32", like=_32X32X8),
+        "f64_16x16x4f64 f64_4x4x4f64 f32_16x16x4f32 f32_16x16x16f16 f32_16x16x16bf16_1k i32_16x16x16i8 "
+        "i32_32x32x8i8 f32_32x32x8f16 f32_32x32x8bf16_1k f32_32x32x2f32"
+    ),
     "gfx942": _mfma(
-        *("f64_16x16x4_f64", "f64_4x4x4_4b_f64", "f32_16x16x4_f32", "f32_16x16x16_f16", "f32_16x16x16_bf16"),
-        *("i32_16x16x32_i8", "i32_32x32x16_i8"),
+        "f64_16x16x4_f64 f64_4x4x4_4b_f64 f32_16x16x4_f32 f32_16x16x16_f16 f32_16x16x16_bf16 i32_16x16x32_i8 "
+        "i32_32x32x16_i8 f32_32x32x8_f16 f32_32x32x8_bf16 f32_32x32x2_f32"
     )
-    + _mfma("f32_32x32x8_f16", "f32_32x32x8_bf16", "f32_32x32x2_f32", like=_32X32X8)
     + _FP8,
     "gfx1151": [
         Instruction("v_wmma_f32_16x16x16_f16", "f16", "f16", "f32"),
@@ -62,16 +53,21 @@ INSTRUCTIONS = {
 }
 
 
-def _layout(chip: str, instruction: Instruction, operand: str) -> tuple[Array, ...]:
-    """The block, row and column of each element of each lane, from the lowest bits up."""
-    table = instruction.like or f"{FAMILY[chip]}.{instruction.name}"
-    with (LAYOUTS / f"{table}.{operand}.csv").open() as file:
-        rows = list(csv.reader(file))[1:]
-    assert [int(row[0]) for row in rows] == list(range(WAVE_SIZE[chip]))
-    cells = np.array([[[*map(int, re.findall(r"\d+", cell)), 0][:3] for cell in row[1:]] for row in rows])
-    if "32x32x2" in instruction.name and operand != "D":  # one f32 in place of four bytes
-        cells = cells[:, :1] // ([1, 4, 1] if operand == "A" else [4, 1, 1])
-    return cells[..., 2], cells[..., 0], cells[..., 1]
+def layouts(name: str) -> list[tuple[Array, ...]]:
+    """For A, B and D: the block, row and column of each element of each lane, from the lowest bits up."""
+    [(side, depth)] = [map(int, found) for found in re.findall(r"_(\d+)x\d+x(\d+)", name)]
+    lane = np.arange(32 if "wmma" in name else 64)[:, None]
+    block, place, group = 0 * lane, lane % side, lane // side
+    if "wmma" in name:  # both halves of the wave hold all of A and B, and take the rows of D in turn
+        k, row = np.arange(depth), 2 * np.arange(8) + group
+    elif side == 4:  # four blocks, and one element of each matrix to a lane
+        block, k, row = group % 4, lane // 16, lane // 16
+    else:  # each group of lanes has a run of k, and takes the rows of D in turn: four at a time, or one of f64
+        groups, run = 64 // side, 1 if "f64" in name else 4
+        k = group * (depth // groups) + np.arange(depth // groups)
+        element = np.arange(side // groups)
+        row = (element // run * groups + group) * run + element % run
+    return [tuple(np.broadcast_arrays(block, *at)) for at in ((place, k), (k, place), (row, place))]
 
 
 def _random_matrix(layout: tuple[Array, ...], dtype: str, random: np.random.Generator) -> Array:
@@ -116,23 +112,55 @@ def _kernel(instruction: Instruction, counts: list[int], file: str, in_place: bo
     return "\n".join(lines)
 
 
+def _c_kernel(instruction: Instruction, counts: list[int]) -> str:
+    """Adds the product twice, so that the wait states between and after are clang's."""
+    name = re.sub(r"(\d)(_4b)?_(f16|f32|f64)$", r"\1\3", instruction.name[2:])
+    name = re.sub(r"(\d)_bf16$", r"\1bf16_1k", name)
+    arguments = "a[i], b[i], sum, 0, 0, 0"
+    if "wmma" in name:
+        name, arguments = f"{instruction.name[2:]}_w32", "a[i], b[i], sum"
+    if "iu8" in name:
+        arguments = f"{instruction.a == 'i8':d}, a[i], {instruction.b == 'i8':d}, b[i], sum, 0"
+
+    def c_type(dtype: str, registers: int) -> str:
+        floats = {"f16": ("_Float16", 2), "bf16": ("short", 2), "f32": ("float", 4), "f64": ("double", 8)}
+        element, size = floats.get(dtype, ("long", 8) if registers == 2 else ("int", 4))
+        count = 4 * registers // size
+        return element if count == 1 else f"{element} __attribute__((ext_vector_type({count})))"
+
+    return f"""
+        #include "portable.h"
+        typedef {c_type(instruction.a, counts[0])} input;
+        typedef {c_type(instruction.result, counts[2])} result;
+        KERNEL twice(GLOBAL input *a, GLOBAL input *b, GLOBAL result *d)
+        {{
+            u32 i = THREAD;
+            result sum = d[i];
+            sum = __builtin_amdgcn_{name}({arguments});
+            d[i] = __builtin_amdgcn_{name}({arguments});
+        }}
+    """
+
+
 def check(chip: str, instruction: Instruction) -> None:
     random = np.random.default_rng(4)
-    layouts = [_layout(chip, instruction, operand) for operand in "ABD"]
+    places = layouts(instruction.name)
     dtypes = (instruction.a, instruction.b, instruction.result)
-    a, b, c = matrices = [_random_matrix(*pair, random) for pair in zip(layouts, dtypes, strict=True)]
-    operands = [pack(m[layout], dtype) for m, layout, dtype in zip(matrices, layouts, dtypes, strict=True)]
+    a, b, c = matrices = [_random_matrix(*pair, random) for pair in zip(places, dtypes, strict=True)]
+    operands = [pack(m[layout], dtype) for m, layout, dtype in zip(matrices, places, dtypes, strict=True)]
     sizes, two = [operand.shape[1] for operand in operands], "2" if instruction.result == "i32" else "2.0"
-    has_agprs = chip != "gfx1151"
+    has_agprs = chip in CDNA
     kernels = {
         "in_place": _kernel(instruction, sizes, "v", True, None),
         "constant": _kernel(instruction, sizes, "v", False, two),
         "apart": _kernel(instruction, sizes, "a" if has_agprs else "v", False, None),
     }
-    module = toolchain.assemble(chip, kernels, vgprs=80, agprs=80 * has_agprs)
-    for kernel in kernels:
+    assembled = toolchain.assemble(chip, kernels, vgprs=80, agprs=80 * has_agprs)
+    compiled = toolchain.compile_for_chip(_c_kernel(instruction, sizes), chip)
+    for kernel in *kernels, "twice":
+        module, times = (compiled, 2) if kernel == "twice" else (assembled, 1)
         got = operands[2].copy()
         counts = module.launch(kernel, {"A": operands[0], "B": operands[1], "D": got}, block=WAVE_SIZE[chip])
-        assert counts.opcodes[instruction.name] == 1
-        want = a @ b + (2 if kernel == "constant" else c)
-        np.testing.assert_array_equal(got, pack(want[layouts[2]], instruction.result), kernel)
+        assert counts.opcodes[instruction.name] == times
+        want = times * (a @ b) + (2 if kernel == "constant" else c)
+        np.testing.assert_array_equal(got, pack(want[places[2]], instruction.result), kernel)

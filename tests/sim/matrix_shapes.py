@@ -1,4 +1,4 @@
-"""The matrix instructions that have no layout table: several blocks, broadcasts, 16-bit results, 4-bit inputs.
+"""The matrix instructions that matrix.py leaves out: several blocks, broadcasts, 16-bit results, 4-bit inputs.
 
 Here each register is mapped to its element; the simulator maps each element to its register.
 """
@@ -9,7 +9,7 @@ import numpy as np
 
 from tests.sim import toolchain
 from tests.sim.matrix import pack
-from tests.sim.simulator import WAVE_SIZE
+from tools.harness.chips import WAVE_SIZE
 
 LANE = np.arange(64)[:, None]
 BLOCKS = {32: 2, 16: 4, 4: 16}

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
-from tests.sim import conformance, matrix, matrix_shapes, simulator, toolchain
-from tests.sim.simulator import CHIPS, Options
+from tests.sim import conformance, matrix, matrix_shapes, toolchain
+from tools.harness import simulator
+from tools.harness.chips import CHIPS
+from tools.harness.simulator import Options
 
 SUITES = ("integer", "float", "control", "memory", "lanes", "scalar", "vector", "access")
 
@@ -32,7 +34,6 @@ def check_endings(chip):
         assert module.launch("k", {}, block=1).instructions == 2
 
 
-@pytest.mark.usefixtures("shared_data")
 def test_every_opcode_is_executed():
     """Runs it all again, as a process cannot see what others ran; this time with the checks off, shuffled."""
     simulator.executed.clear()

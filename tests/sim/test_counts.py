@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tests.sim import toolchain
-from tests.sim.simulator import CHECK_ALL, WAVE_SIZE, Options
+from tools.harness.chips import WAVE_SIZE
+from tools.harness.simulator import CHECK_ALL, Options
 
 CDNA = ("gfx942", pytest.param("gfx90a", marks=pytest.mark.full))  # they count alike
 CHIPS = (*CDNA, "gfx1151")

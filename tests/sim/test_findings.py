@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from tests.sim import toolchain
-from tests.sim.simulator import CHECK_ALL, CHIPS, WAVE_SIZE, Finding, Options
+from tools.harness.chips import CHIPS, WAVE_SIZE
+from tools.harness.simulator import CHECK_ALL, Finding, Options
 
 pytestmark = pytest.mark.parametrize("chip", CHIPS)
 WORDS = 256

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.sim import toolchain
-from tests.sim.simulator import CHIPS
+from tools.harness.chips import CHIPS
 
 UP, DOWN, TO_ZERO = 0xF5, 0xFA, 0xFF
 FLUSH_INPUTS, FLUSH_OUTPUTS, SATURATE = 0xA0, 0x50, 0xF0 | 1 << 23

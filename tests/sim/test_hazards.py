@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.sim import matrix_shapes, toolchain
-from tests.sim.simulator import CHECK_WAITS, Finding, Module, Options
+from tools.harness.simulator import CHECK_WAITS, Finding, Module, Options
 
 CDNA = ("gfx942", "gfx90a")
 S_NOP = 0xBF800000

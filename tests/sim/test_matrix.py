@@ -1,9 +1,14 @@
-"""MFMA and WMMA put every element where AMD's matrix instruction calculator does."""
+"""MFMA and WMMA put every element where AMD says."""
 
+import re
+
+import numpy as np
 import pytest
 
+from tests.markers import need_shared
 from tests.sim import matrix, matrix_shapes, toolchain
-from tests.sim.simulator import Finding
+from tools.harness.chips import CHIPS
+from tools.harness.simulator import Finding
 
 CASES = [
     pytest.param(chip, instruction, id=f"{chip}-{instruction.name}-{instruction.a}-{instruction.b}")
@@ -12,24 +17,24 @@ CASES = [
 ]
 
 
-@pytest.mark.usefixtures("shared_data")
 @pytest.mark.parametrize(("chip", "instruction"), CASES)
 def test_layout(chip, instruction):
     matrix.check(chip, instruction)
 
 
-@pytest.mark.usefixtures("shared_data")
-def test_no_layout_is_left_out():
-    tested = {
-        f"{matrix.FAMILY[chip]}.{i.name}.D.csv"
-        for chip, some in matrix.INSTRUCTIONS.items()
-        for i in some
-        if not i.like
-    }
-    assert tested == {path.name for path in matrix.LAYOUTS.glob("*.D.csv")}
+def test_the_layouts_are_those_of_amds_calculator():
+    tables = list(need_shared("facts/data/layouts").glob("*.?.csv"))
+    tested = {i.name for some in matrix.INSTRUCTIONS.values() for i in some}
+    assert tables
+    for table in tables:
+        _, name, operand, _ = table.name.split(".")
+        lanes = [line.split(",")[1:] for line in table.read_text().splitlines()[1:]]
+        cells = [[[*map(int, re.findall(r"\d+", cell)), 0][:3] for cell in lane] for lane in lanes]
+        block, row, column = matrix.layouts(name)["ABD".index(operand)]
+        assert name in tested and cells == np.stack([row, column, block], -1).tolist(), table.name
 
 
-@pytest.mark.parametrize("chip", matrix.FAMILY)
+@pytest.mark.parametrize("chip", CHIPS)
 def test_other_shapes(chip):
     matrix_shapes.check_all(chip)
 

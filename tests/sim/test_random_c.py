@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.sim import conformance
-from tests.sim.simulator import CHIPS
+from tools.harness.chips import CHIPS
 
 INTEGERS = ("i8", "u8", "i16", "u16", "i32", "u32", "i32", "u32", "i64", "u64")
 FLOATS = ("f16", "f32", "f32", "f64")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.sim import toolchain
-from tests.sim.simulator import Finding
+from tools.harness.simulator import Finding
 
 #: v0 holds the lane, v1 four times that, and no other vector register anything. v2 is stored at the end.
 REACHES_MEMORY = {

@@ -9,14 +9,16 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from tests.sim.simulator import BUILD, WAVE_SIZE, Module
+from tools.harness.chips import WAVE_SIZE
+from tools.harness.commands import BUILD
+from tools.harness.simulator import Module
 
 KERNELS = Path(__file__).parent / "kernels"
 C_FLAGS = ("-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno", f"-I{KERNELS}")
 
 
 def tool(name: str) -> Path:
-    return Path((BUILD / "llvm_bindir").read_text()) / name
+    return Path((BUILD / "tests/sim/llvm_bindir").read_text()) / name
 
 
 @functools.cache
@@ -27,7 +29,7 @@ def _shared_inputs() -> bytes:
 
 def _clang(source: str, *flags: str) -> Path:
     digest = hashlib.sha256(repr((source, flags)).encode() + _shared_inputs()).hexdigest()[:24]
-    output = BUILD / "objects" / digest
+    output = BUILD / "tests/sim/objects" / digest
     if not output.exists():
         output.parent.mkdir(exist_ok=True)
         partial = output.with_suffix(f".{os.getpid()}")

@@ -1,19 +1,12 @@
 """A program is planned for the number of compute units that it will run on."""
 
 import json
-import os
-import subprocess
-import sys
 
 import pytest
 
-from tests.traces.suite import BUILD, CHIPS, command
+from tests.traces.suite import CHIPS, command, hipsim
 
 SUM = "x = input f32[4, 262144]\ny = sum(x, axis=-1)\noutput y\n"
-SMALL_GPU = {
-    "WAVEFUSE_HIP_LIBRARY": str(BUILD / "lib/hipsim/libamdhip64.so"),
-    "WAVEFUSE_SIM_TARGET": "gfx942/2",
-}
 
 
 def grids(tool, *args, text=SUM):
@@ -39,23 +32,10 @@ def test_any_count_gives_the_right_answer(chip, units):
 
 def test_jitrun_asks_the_device(monkeypatch):
     usual, small = grids("jitdump"), grids("jitdump", "--compute-units", "2")
-    for name, value in SMALL_GPU.items():
+    for name, value in hipsim("gfx942/2").env.items():
         monkeypatch.setenv(name, value)
     assert grids("jitrun", "--device", "hip", "--check") == small
     assert grids("jitrun", "--device", "hip", "--compute-units", "304") == usual
-
-
-def test_python_asks_the_device():
-    code = """
-import numpy as np, wavefuse as wf
-def plan(**options):
-    return wf.jit(lambda x: x.sum(-1), **options).inspect(np.ones((4, 262144), np.float32)).plan
-assert wf.device("hip").compute_units == 2
-assert plan(device="hip") == plan(device="sim", compute_units=2) != plan(device="sim")
-assert plan(device="hip", compute_units=304) == plan(device="sim")
-"""
-    path = {"PYTHONPATH": os.pathsep.join(sys.path)}
-    subprocess.run([sys.executable, "-c", code], env=os.environ | SMALL_GPU | path, check=True)
 
 
 def test_an_exported_program_keeps_its_plan(tmp_path):

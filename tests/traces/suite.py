@@ -1,77 +1,22 @@
-"""The regression suite's machinery: devices, running jitrun, and the directives in a trace's comments.
+"""The regression suite's machinery: its devices, and the facts that a trace's `# expect` lines can name.
 
-docs/tools.md describes the directives. Only NumPy and a build are needed, so the suite can go to any GPU.
+Only NumPy and a build are needed, so the suite can go to any GPU.
 """
 
-import itertools
-import json
 import math
-import os
 import re
-import subprocess
-import tempfile
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
+from tools.harness.cases import Case, all_cases, read_cases, substitute
+from tools.harness.chips import CHIPS, WAVE_SIZE
+from tools.harness.commands import BUILD, ROOT, TRACES, Device, command, report_of
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("WAVEFUSE_BUILD_DIR", ROOT / "build")).resolve()
-TRACES = ROOT / "tests/traces"
+__all__ = [
+    "BUILD", "CHIPS", "HIPSIM", "ROOT", "TRACES", "Case", "Device", "Facts", "all_cases", "command", "hipsim",
+    "read_cases", "report_of", "simulator", "substitute", "unmet",
+]  # fmt: skip
+
 HIPSIM = BUILD / "lib/hipsim/libamdhip64.so"
-CHIPS = ("gfx942", "gfx90a", "gfx1151")
-
-
-def command(name, *args, env=None, stdin=None) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        [BUILD / "bin" / name, *map(str, args)],
-        env=os.environ | (env or {}),
-        input=stdin,
-        capture_output=True,
-        text=True,
-        timeout=1800,
-    )
-
-
-def report_of(name, text, *args, env=None) -> dict[str, Any]:
-    """The JSON of a command that must succeed on trace text."""
-    done = command(name, "-", "--json", *args, env=env, stdin=text)
-    failures = re.findall(r'"name": "[^"]*", "passed": false[^}]*', done.stdout)
-    assert done.returncode == 0, f"{name} {' '.join(map(str, args))}: {done.stderr}{failures}\n{text}"
-    report: dict[str, Any] = json.loads(done.stdout)
-    return report
-
-
-def substitute(text: str, words: Mapping[Any, Any]) -> str:
-    """Replaces whole words, all at once: the way to another static size or dtype."""
-    table = {str(old): str(new) for old, new in words.items()}
-    return re.sub(r"[\w.]+", lambda word: table.get(word[0], word[0]), text)
-
-
-@dataclass(frozen=True)
-class Device:
-    name: str
-    flags: tuple[str, ...] = ()
-    env: dict[str, str] = field(default_factory=dict)
-
-    def run(self, text, *flags) -> dict[str, Any]:
-        return report_of("jitrun", text, "--device", self.name, *self.flags, *flags, env=self.env)
-
-    def compute(self, text, *flags, **values) -> dict[str, Any]:
-        """Runs with arrays for inputs and numbers for dims and scalars. Gives each result, and `launches`."""
-        with tempfile.TemporaryDirectory() as folder:
-            options = []
-            for name, value in values.items():
-                if isinstance(value, np.ndarray):
-                    np.save(f"{folder}/{name}.npy", value)
-                    options += ["--in", f"{name}={folder}/{name}.npy"]
-                else:
-                    options += ["--set", f"{name}={value}"]
-            report = self.run(text, *flags, *options, "--out", f"{folder}/out")
-            results = {file.stem: np.load(file) for file in Path(folder, "out").iterdir()}
-        return results | {"launches": report["launches"]}
 
 
 def simulator(chip: str) -> Device:
@@ -81,63 +26,6 @@ def simulator(chip: str) -> Device:
 
 def hipsim(chip: str) -> Device:
     return Device("hip", env={"WAVEFUSE_HIP_LIBRARY": str(HIPSIM), "WAVEFUSE_SIM_TARGET": chip})
-
-
-# ---- Directives ----
-
-
-@dataclass(frozen=True)
-class Case:
-    """One setting of one trace file."""
-
-    path: Path
-    runs: bool  # else it is only compiled
-    words: tuple[str, ...]
-    expectations: tuple[str, ...]
-    sampled: bool = True  # else it needs --full
-
-    def __str__(self) -> str:
-        name = self.path.relative_to(TRACES).with_suffix("")
-        return ",".join([str(name), *([] if self.runs else ["compile"]), *self.words])
-
-    @property
-    def text(self) -> str:
-        changes = dict(word.split("->") for word in self.words if "->" in word)
-        return substitute(self.path.read_text(), changes)
-
-    @property
-    def options(self) -> list[str]:
-        return [word if word.startswith("--") else f"--set={word}" for word in self.words if "->" not in word]
-
-    def variation(self, *words: str) -> "Case":
-        """With more options, under which only the results are checked."""
-        return replace(self, words=self.words + words, expectations=())
-
-
-def settings(words: list[str]) -> Iterator[tuple[tuple[str, ...], bool]]:
-    """Every choice among a|b alternatives, and whether it is in a sample that has each alternative once."""
-    choices = []
-    for word in words:
-        *key, alternatives = re.split("(=|->)", word)
-        choices.append(["".join(key) + alternative for alternative in alternatives.split("|")])
-    sample = {tuple(c[i % len(c)] for c in choices) for i in range(max(map(len, choices), default=1))}
-    for choice in itertools.product(*choices):
-        yield choice, choice in sample
-
-
-def read_cases(path: Path) -> list[Case]:
-    directives = re.findall(r"^# (run|compile|expect)\b *(.*)$", path.read_text(), re.MULTILINE)
-    shared = tuple(rest for verb, rest in directives if verb == "expect")
-    cases = []
-    for verb, rest in [d for d in directives if d[0] != "expect"] or [("run", "")]:
-        words, *own = re.split(r"\bexpect ", rest)
-        for choice, sampled in settings(words.split()):
-            cases.append(Case(path, verb == "run", choice, shared + tuple(own), sampled))
-    return cases
-
-
-def all_cases() -> list[Case]:
-    return [case for path in sorted(TRACES.rglob("*.trace")) for case in read_cases(path)]
 
 
 class NotMeasured(Exception):
@@ -151,7 +39,7 @@ class Facts(dict[str, Any]):
 
     def __init__(self, case: Case, report: dict[str, Any]):
         launches = report["launches"]
-        wave = 64 if report["target"].startswith("gfx9") else 32
+        wave = WAVE_SIZE.get(report["target"].split(":")[0], 32)
         groups = [math.prod(launch["grid"]) for launch in launches]
         dims = re.findall(r"^dim (\w+) = (\d+)", case.text, re.MULTILINE)
         dims += re.findall(r"--set=(\w+)=(\d+)\b", " ".join(case.options))

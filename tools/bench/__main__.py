@@ -11,9 +11,9 @@ from pathlib import Path
 from subprocess import CalledProcessError
 
 import wavefuse
-from tests.traces.suite import BUILD, ROOT
 from tools.bench import compiling, gpu, kernels, page, programs
 from tools.bench.section import WORKLOADS, Data, Skipped, progress
+from tools.harness.commands import BUILD, ROOT
 
 PUBLISHED = (
     *(compiling.COMPILE, compiling.HIPRTC, compiling.START, kernels.KERNELS, gpu.GPU),
@@ -28,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     add("sections", nargs="*", metavar="SECTION", help=f"{', '.join(SECTIONS)}; all by default")
     add("--only", nargs="+", choices=WORKLOADS, metavar="WORKLOAD", help="of tests/traces/workloads")
     add("--json", type=Path, default=BUILD / "bench.json", metavar="FILE", help="where the figures go")
-    add("--peers", type=Path, default=ROOT.parent / "shared/peers", metavar="DIR", help="the peers' scripts")
+    add("--peers", type=Path, default=ROOT.parent / "shared/peers", metavar="DIR", help="the timers for gpu")
     add("--hiprtc", metavar="LIBRARY", help="the libhiprtc.so to compare with")
     add("--new-baseline", action="store_true", help="make this run of corpus the one to compare with")
     add("--load", type=Path, metavar="FILE", help="measure nothing, and take the figures of an earlier run")

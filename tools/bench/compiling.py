@@ -2,7 +2,6 @@
 
 import ctypes
 import ctypes.util
-import json
 import multiprocessing
 import os
 import tempfile
@@ -11,10 +10,9 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean, median
-from typing import Any
 
 import wavefuse
-from tests.traces.suite import report_of
+from tools.bench import peer
 from tools.bench.section import (
     WORKLOADS,
     Data,
@@ -22,11 +20,11 @@ from tools.bench.section import (
     Skipped,
     chosen_workloads,
     medians,
-    peer_script,
     progress,
     table,
     timed,
 )
+from tools.harness.commands import report_of
 
 REPEATS = 21
 
@@ -35,32 +33,33 @@ def compile_time(text: str) -> tuple[float, float]:
     return timed(partial(wavefuse.Trace.parse(text).compile, "gfx942", no_cache=True))
 
 
-def triton_time(triton: Any, kernels: list[Data], folder: str) -> tuple[float, float]:
-    builds = [
-        triton.build(triton.load(k, folder), k, triton.pick(k, "gfx942"), "gfx942", folder) for k in kernels
-    ]
-    return sum(build[1] for build in builds), sum(build[2] for build in builds)
+def triton_time(kernels: list[Data]) -> tuple[float, float]:
+    sources = [peer.parse(kernel) for kernel in kernels]
+    return timed(lambda: [peer.build(*pair, "gfx942") for pair in zip(sources, kernels, strict=True)])
 
 
 def measure_compile(options: Namespace) -> Data:
     """Timed on the host: from a recorded trace to a loadable gfx942 code object, with no cache, in a warm process.
-    Triton compiles the kernels that Inductor wrote for the same workload, with one block size each; Inductor's
-    autotuner would compile several. The two take turns in one process, and each figure is the median of 21."""
+    Triton compiles the kernels that Inductor writes for the same workload and chip, each with the first of the block
+    sizes that its autotuner would compile. The two take turns in one process, and each figure is the median of 21."""
+    workloads = chosen_workloads(options)
     data: Data = {"workloads": {}}
     try:
-        triton = peer_script(options, "triton_amd")
-        cases = json.loads((options.peers / "results/inductor_kernels.json").read_text())["full"]
-        data["triton"] = triton.triton.__version__
+        data["triton"] = peer.version()
+        rows = {
+            name: wavefuse.Trace.parse(text).compile("ref").dims[0].default
+            for name, text in workloads.items()
+        }
+        cases = peer.inductor_cases("gfx942", rows)
     except Skipped as reason:
-        triton, data["without_triton"] = None, str(reason)
-    with tempfile.TemporaryDirectory() as folder:
-        for name, text in chosen_workloads(options).items():
-            progress(name)
-            ways = {"wavefuse": partial(compile_time, text)}
-            if triton:
-                ways["triton"] = partial(triton_time, triton, cases[name]["kernels"], folder)
-            rounds = [{who: way() for who, way in ways.items()} for _ in range(REPEATS + 1)]
-            data["workloads"][name] = {who: medians(r[who] for r in rounds[1:]) for who in ways}
+        cases, data["without_triton"] = {}, str(reason)
+    for name, text in workloads.items():
+        progress(name)
+        ways = {"wavefuse": partial(compile_time, text)}
+        if cases:
+            ways["triton"] = partial(triton_time, peer.choices(cases[name])[0])
+        rounds = [{who: way() for who, way in ways.items()} for _ in range(REPEATS + 1)]
+        data["workloads"][name] = {who: medians(r[who] for r in rounds[1:]) for who in ways}
     return data
 
 

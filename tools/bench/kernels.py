@@ -1,33 +1,35 @@
 """How good the kernels are, by the simulator's counts: beside Triton's, and beside our own before a change."""
 
 import json
-import subprocess
-import sys
 from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from os import cpu_count
 from statistics import geometric_mean
 
-from tests.traces.suite import BUILD, CHIPS, ROOT, Case, Device, all_cases
-from tools.bench.section import Data, Section, Skipped, chosen_workloads, progress, table
+from tools.bench import peer
+from tools.bench.section import Data, Section, chosen_workloads, progress, table
+from tools.harness.cases import Case, all_cases
+from tools.harness.chips import CHIPS
+from tools.harness.commands import BUILD, Device
 
-# Each workload's case among Triton's code objects, and the rows that those were compiled for.
-TRITON_CASES = {
-    "add_inject_T1": ("add_inject_T1", 1),
-    "add_inject_T512": ("add_inject_T3", 3),
-    "add_rmsnorm_1x4096": ("add_rmsnorm_1x4096", 1),
-    "add_rmsnorm_8192x4096": ("add_rmsnorm_8x4096", 8),
-    "adaln": ("adaln_8rows", 8),
-    "vae_norm_silu": ("vae_norm_silu_100rows", 100),
-    "qk_norm": ("qk_norm_128rows", 128),
-    "swiglu": ("swiglu_4rows", 4),
-    "bias_gelu": ("bias_gelu_8rows", 8),
-    "softmax_1x151936": ("softmax_1x151936", 1),
-    "softmax_64x151936": ("softmax_2x151936", 2),
-    "softmax_32768x1024": ("softmax_16x1024", 16),
-    "rope": ("rope_8rows", 8),
-    "rmsnorm_quant": ("rmsnorm_quant_8rows", 8),
-    "rmsnorm_bwd": ("rmsnorm_bwd_16rows", 16),
+# The simulator is slow, so each workload runs at this many rows.
+FEW_ROWS = {
+    "add_inject_T1": 1,
+    "add_inject_T512": 3,
+    "add_rmsnorm_1x4096": 1,
+    "add_rmsnorm_8192x4096": 8,
+    "adaln": 8,
+    "vae_norm_silu": 100,
+    "qk_norm": 128,
+    "swiglu": 4,
+    "bias_gelu": 8,
+    "softmax_1x151936": 1,
+    "softmax_64x151936": 2,
+    "softmax_32768x1024": 16,
+    "rope": 8,
+    "rmsnorm_quant": 8,
+    "rmsnorm_bwd": 16,
 }
 
 
@@ -35,26 +37,30 @@ def summed(launches: list[Data], *keys: str) -> Data:
     return {"launches": len(launches)} | {key: sum(launch[key] for launch in launches) for key in keys}
 
 
+def count_triton(case: Data, chip: str) -> list[Data]:
+    runs = []
+    for kernels in peer.choices(case):
+        buffers = peer.buffers_of(case)
+        runs.append([peer.launch(kernel, chip, buffers) for kernel in kernels])
+    return [asdict(counts) for counts in peer.leanest(runs)]
+
+
 def measure_kernels(options: Namespace) -> Data:
-    """Counted on the simulator, not timed: the workloads at a few rows each, beside the code objects that Triton 3.6
-    made of Inductor's kernels for the same shapes. Ours have the default numerics. Instructions are those executed,
-    summed over waves; bytes are those requested by every access. Occupancy is the least of a workload's launches.
-    Triton's block sizes are those that it uses at the full size, while our planner sees the small row count."""
-    if not (ROOT.parent / "shared/peers/foreign").exists():
-        raise Skipped("Triton's code objects are not in ../shared/peers/foreign")
+    """Counted on the simulator, not timed: the workloads at a few rows each, beside the Triton kernels that Inductor
+    writes for the same shapes and chip. Of the block sizes that its autotuner would try, Triton gets the one that
+    executes the fewest instructions. Ours have the default numerics. Instructions are those executed, summed over
+    waves; bytes are those requested by every access. Occupancy is the least of a workload's launches."""
+    peer.version()
     workloads = chosen_workloads(options)
-    runner = [sys.executable, "-m", "tests.sim.foreign", *(TRITON_CASES[name][0] for name in workloads)]
-    triton = json.loads(subprocess.check_output(runner, cwd=ROOT))
     counts = "instructions", "bytes_requested", "lds_conflict_cycles"
     data: Data = {chip: {} for chip in CHIPS}
-    for name, text in workloads.items():
-        case, rows = TRITON_CASES[name]
-        for chip in CHIPS:
+    for chip in CHIPS:
+        for name, case in peer.inductor_cases(chip, {name: FEW_ROWS[name] for name in workloads}).items():
             progress(f"{name} on {chip}")
-            launches = Device(f"sim:{chip}").run(text, "--set", f"n={rows}", "--check")["launches"]
-            ours = summed(launches, *counts, "scratch_bytes")
-            ours["waves_per_simd"] = min(launch["waves_per_simd"] for launch in launches)
-            data[chip][case] = {"wavefuse": ours, "triton": summed(triton[case][chip], *counts)}
+            report = Device(f"sim:{chip}").run(workloads[name], "--set", f"n={FEW_ROWS[name]}", "--check")
+            ours = summed(report["launches"], *counts, "scratch_bytes")
+            ours["waves_per_simd"] = min(launch["waves_per_simd"] for launch in report["launches"])
+            data[chip][name] = {"wavefuse": ours, "triton": summed(count_triton(case, chip), *counts)}
     return data
 
 
@@ -67,6 +73,7 @@ def render_kernels(data: Data) -> str:
         return f"{row['wavefuse'][key]:,} ({row['triton'][key]:,})"
 
     header = [
+        "rows",
         "instructions",
         "ratio",
         "bytes, ratio",
@@ -79,7 +86,7 @@ def render_kernels(data: Data) -> str:
     for chip, cases in data.items():
         rows = (
             [
-                *(name, both(row, "instructions"), ratio(row), ratio(row, "bytes_requested")),
+                *(name, FEW_ROWS[name], both(row, "instructions"), ratio(row), ratio(row, "bytes_requested")),
                 *(both(row, "launches"), both(row, "lds_conflict_cycles")),
                 *(row["wavefuse"]["scratch_bytes"], row["wavefuse"]["waves_per_simd"]),
             ]

@@ -6,9 +6,9 @@ import math
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from tests.traces.suite import ROOT
 from tools.bench import compiling, gpu, kernels
 from tools.bench.section import Data, Section
+from tools.harness.commands import ROOT
 
 DOCS = ROOT / "docs"
 INTRODUCTION = """# Performance
@@ -32,9 +32,7 @@ def panels(results: Data) -> Iterator[tuple[str, str, dict[str, float]]]:
         )
     if "kernels" in results:
         cases = results["kernels"]["data"]["gfx942"]
-        fewer = {
-            name: 1 / kernels.ratio(cases[c]) for name, (c, _) in kernels.TRITON_CASES.items() if c in cases
-        }
+        fewer = {name: 1 / kernels.ratio(row) for name, row in cases.items()}
         yield "Fewer instructions than Triton", "gfx942, a few rows, simulated", fewer
     if "gpu" in results:
         data = results["gpu"]["data"]
@@ -45,7 +43,7 @@ def panels(results: Data) -> Iterator[tuple[str, str, dict[str, float]]]:
 def chart(results: Data) -> str:
     """Bars on a logarithmic scale, from the line where both are equal."""
     left, top, panel_width, pitch = 178, 56, 250, 20
-    names, drawn = list(kernels.TRITON_CASES), list(panels(results))
+    names, drawn = list(kernels.FEW_ROWS), list(panels(results))
     width, height = left + panel_width * max(1, len(drawn)), top + pitch * len(names) + 10
     shapes = [f'<rect width="{width}" height="{height}" fill="white"/>']
     shapes += [f'<text x="10" y="{top + pitch * row + 12}">{name}</text>' for row, name in enumerate(names)]

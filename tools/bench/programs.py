@@ -6,8 +6,8 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from tests.traces.suite import BUILD, ROOT
 from tools.bench.section import Data, Section, Skipped, table
+from tools.harness.commands import BUILD, ROOT
 
 
 def output_of(program: Path) -> Data:

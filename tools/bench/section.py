@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from tests.traces.suite import TRACES
+from tools.harness.commands import TRACES
 
 Data = dict[str, Any]
 WORKLOADS = {path.stem: path.read_text() for path in sorted((TRACES / "workloads").glob("*.trace"))}

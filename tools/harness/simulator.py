@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import ctypes as c
 import functools
-import os
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy.typing as npt
 
-Array = npt.NDArray[Any]
+from tools.harness.commands import BUILD
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("WAVEFUSE_BUILD_DIR", ROOT / "build")).resolve() / "tests" / "sim"
-SHARED = ROOT.parent / "shared"
-WAVE_SIZE = {"gfx942": 64, "gfx90a": 64, "gfx1151": 32}
-CHIPS = tuple(WAVE_SIZE)
+Array = npt.NDArray[Any]
 
 CHECK_WAITS, CHECK_UNINITIALISED, CHECK_LDS_RACES, CHECK_GLOBAL_RACES, CHECK_ALL = 1, 2, 4, 8, 15
 COUNTERS = (
@@ -98,7 +92,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 @functools.cache
 def _api() -> dict[str, Any]:
-    library = c.CDLL(str(BUILD / "libsim_bridge.so"))
+    library = c.CDLL(str(BUILD / "lib/libsim_bridge.so"))
     sizes = list((c.c_size_t * 3).in_dll(library, "bridge_sizes"))
     assert sizes == [c.sizeof(mirror) for mirror in (_Range, _Dispatch, _Counts)], "sim.h has changed"
     return {

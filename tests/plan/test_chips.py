@@ -1,0 +1,28 @@
+"""A chip is one row of base/chips.c, and code tests its features."""
+
+import re
+
+import wavefuse
+from tools.harness.chips import CHIPS
+from tools.harness.commands import ROOT, command
+
+LIBRARY = ("base", "jit", "plan", "emit", "runtime", "include", "python", "cmake")
+A_CHIP = re.compile(r"gfx\d{3}|sm_\d\d|[cr]dna[ _]?\d|hopper", re.IGNORECASE)
+TRACE = "x = input f32[4]\ny = neg(x)\noutput y"
+
+
+def test_at_most_twelve_files_of_the_library_name_a_chip():
+    files = (path for folder in LIBRARY for path in (ROOT / folder).rglob("*"))
+    sources = [path for path in files if path.suffix in (".c", ".h", ".py", ".cmake", ".txt", ".in")]
+    naming = [str(path.relative_to(ROOT)) for path in sources if A_CHIP.search(path.read_text())]
+    assert "base/chips.c" in naming and len(naming) <= 12, naming
+
+
+def test_everyone_has_the_same_chips():
+    assert [name for name in wavefuse.targets() if name.startswith("gfx")] == list(CHIPS)
+    assert [wavefuse.device(f"sim:{chip}").target for chip in CHIPS] == list(CHIPS)
+    for text in (
+        command("jitdump", "--help").stdout,
+        command("jitdump", "-", "--target=x", stdin=TRACE).stderr,
+    ):
+        assert [name for name in wavefuse.targets() if name not in text] == []

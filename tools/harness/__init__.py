@@ -1,0 +1,1 @@
+"""What the tests and the benchmarks share: the chips, the commands, the suite's cases and the simulator."""
