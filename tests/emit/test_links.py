@@ -1,6 +1,7 @@
 """Our link in memory gives a loader the very bytes that comgr's link does."""
 
 import struct
+from pathlib import Path
 
 import pytest
 
@@ -30,7 +31,7 @@ def compiles():
     for path in sorted(ROOT.glob("examples/**/*.trace")):
         if path.parent.name != "intrinsic":  # those need their plugin
             jobs.append((str(path.relative_to(ROOT)), path, path.read_text(), []))
-    seen = set()
+    seen: set[Path] = set()
     for name, path, text, options in jobs:
         usual = CHIPS[len(seen) % len(CHIPS)] if path not in seen else None
         seen.add(path)
