@@ -58,7 +58,8 @@ typedef enum {
     WF_ERR_NO_DEVICE,   /* there is no such GPU */
     WF_ERR_DEVICE,      /* HIP or CUDA returned an error */
     WF_ERR_FAULT,       /* the simulator caught a kernel at fault */
-    WF_ERR_IO
+    WF_ERR_IO,
+    WF_ERR_INTERRUPTED /* wf_simulation's `interrupted` ended the launch */
 } wf_status;
 
 /* The message of the calling thread's latest failure. */
@@ -285,6 +286,9 @@ typedef struct {
     void (*progress)(size_t launch, uint64_t groups_done, uint64_t groups, void *user);
     void (*counted)(size_t launch, const wf_counts *counts, void *user);
     void *user;
+    /* May be NULL. Asked on the launching thread, before each kernel and about ten times a second during it.
+     * True ends the launch with WF_ERR_INTERRUPTED, and leaves what it writes unfinished. */
+    bool (*interrupted)(void *user);
 } wf_simulation;
 
 typedef struct {

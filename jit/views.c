@@ -56,12 +56,13 @@ uint64_t wf_rule_leaf(wf_recorder *r, const wf_step *step)
 static wf_ref reshape(wf_recorder *r, wf_ref x, const wf_step *step)
 {
     wf_sizes *sizes = r->dag.sizes;
-    wf_tensor_type from = wf_type_of(wf_node_at(r, x)), to = wf_given_shape(r, from.dtype, step);
+    wf_tensor_type from = wf_type_of(wf_node_at(r, x)), given = wf_given_shape(r, from.dtype, step),
+                   to = given;
     wf_size elements = wf_size_product(sizes, from.shape, from.rank), *unknown = NULL;
     for (int i = 0; i < to.rank; i++) {
         if (to.shape[i] == -1 && unknown)
             wf_refuse(r, WF_ERR_SHAPE, "only one size of %s may be -1",
-                      wf_shape_text(r, to.rank, step->shape));
+                      wf_shape_text(r, given.rank, given.shape));
         if (to.shape[i] == -1)
             *(unknown = &to.shape[i]) = 1;
     }
@@ -76,7 +77,7 @@ static wf_ref reshape(wf_recorder *r, wf_ref x, const wf_step *step)
                           "the element count must stay"))
         wf_refuse(r, WF_ERR_SHAPE, "%s has %s elements, which do not make the shape %s",
                   wf_shape_text(r, from.rank, from.shape), wf_size_text(r, elements),
-                  wf_shape_text(r, to.rank, step->shape));
+                  wf_shape_text(r, given.rank, given.shape));
     if (wf_node_at(r, x)->op == WF_OP_RESHAPE)
         x = wf_node_at(r, x)->args[0];
     if (has_shape(wf_node_at(r, x), &to))

@@ -2,7 +2,7 @@
  *
  * A Dispatcher reduces its arguments to a key, pointers and scalars, and looks the key up. For a new key it
  * asks Python, which traces, compiles and checks, and answers with a Launch. So nothing here knows about
- * shapes.
+ * shapes. An answer may come with probes, which say at each call whether it still holds.
  */
 #include <Python.h>
 
@@ -10,18 +10,21 @@
 #include "wavefuse.h"
 
 #include <string.h>
+#include <time.h>
+#include <unistd.h>
 
 enum {
     MAX_KEYS = 4096,                 /* a dispatcher then starts afresh; its programs are kept elsewhere */
-    KEY_WORDS = 4 + 2 * WF_MAX_RANK, /* the most that one argument adds to a key */
-    STACK_WORDS = 512
+    KEY_WORDS = 5 + 2 * WF_MAX_RANK, /* the most that one argument adds to a key */
+    STACK_WORDS = 512,
+    NANOSECONDS_BETWEEN_SIGNAL_CHECKS = 50 * 1000 * 1000
 };
 enum { TAG_FLOAT, TAG_INT, TAG_TENSOR, TAG_OTHER };
 
 static PyObject *identify;       /* argument -> (key, pointer or None, what keeps the pointer valid) */
 static PyObject *raise_status;   /* status -> never returns */
 static PyObject *exchange_types; /* type -> its DLPack exchange capsule, for types that need no `identify` */
-static PyObject *launch_type;
+static PyObject *launch_type, *requires_grad_name, *is_neg_name;
 
 typedef struct {
     PyObject_HEAD wf_program *program;
@@ -30,11 +33,14 @@ typedef struct {
     PyObject *allocators; /* a tuple with one callable per output, then one for the workspace, if any */
     PyObject *stream;     /* () -> int, or None */
     PyObject *finish;     /* outputs -> result, or None for the tuple itself */
-    PyObject *keep;       /* owns what the pointers above point to */
+    PyObject *picks; /* bytes: for each scalar an int32, which float it is or -1; or None for all in order */
+    PyObject *prepare; /* arguments -> a list of floats in place of their own, or None; or None */
+    PyObject *keep;    /* owns what the pointers above point to */
 } launch;
 
 typedef struct {
-    PyObject_HEAD PyObject *known; /* key -> Launch, or any callable */
+    PyObject_HEAD PyObject *known; /* key -> a Launch or any callable, or a pair of that and its probes */
+    bool sees_flags;               /* whether the key holds what PyTorch keeps beside a tensor's layout */
 } dispatcher;
 
 /* What one call's arguments come to. */
@@ -43,6 +49,7 @@ typedef struct {
     void **buffers;
     wf_number *scalars;
     size_t key_words, buffer_count, scalar_count;
+    bool sees_flags;
     PyObject *other_keys, *owners; /* lists, made on first use */
 } arguments;
 
@@ -106,6 +113,17 @@ static void add_tensor(arguments *a, PyObject *object, const dl_tensor *t)
     a->buffers[a->buffer_count++] = first_element(t);
 }
 
+static bool add_flags(arguments *a, PyObject *tensor)
+{
+    PyObject *requires_grad = PyObject_GetAttr(tensor, requires_grad_name);
+    PyObject *is_neg = requires_grad ? PyObject_CallMethodObjArgs(tensor, is_neg_name, NULL) : NULL;
+    a->key[a->key_words++] = (requires_grad == Py_True) << 1 | (is_neg == Py_True);
+    bool ok = is_neg != NULL;
+    Py_XDECREF(requires_grad);
+    Py_XDECREF(is_neg);
+    return ok;
+}
+
 static bool add_argument(arguments *a, PyObject *object)
 {
     dl_tensor tensor;
@@ -113,7 +131,7 @@ static bool add_argument(arguments *a, PyObject *object)
     if (borrowed > 0)
         add_tensor(a, object, &tensor);
     if (borrowed)
-        return borrowed > 0;
+        return borrowed > 0 && (!a->sees_flags || add_flags(a, object));
     if (PyFloat_Check(object)) {
         a->key[a->key_words++] = TAG_FLOAT;
         a->scalars[a->scalar_count++].f = PyFloat_AsDouble(object);
@@ -188,24 +206,53 @@ static bool current_stream(const launch *l, void **stream)
     return !PyErr_Occurred();
 }
 
-/* `buffers` holds the inputs, the outputs and the workspace. */
-static bool queue(const launch *l, const arguments *a, void **buffers)
+/* A launch runs without the interpreter's lock. */
+typedef struct {
+    PyThreadState *thread;
+    int64_t next_check;
+} unlocked;
+
+/* Runs Python's signal handlers, which belong to the main thread. True if one raised, as Ctrl-C's does. */
+static bool signal_raised(void *user)
 {
+    unlocked *u = user;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    int64_t now = time.tv_sec * INT64_C(1000000000) + time.tv_nsec, due = u->next_check;
+    if (now < due)
+        return false;
+    u->next_check = now + NANOSECONDS_BETWEEN_SIGNAL_CHECKS;
+    if (!due || gettid() != getpid())
+        return false;
+    PyEval_RestoreThread(u->thread);
+    bool raised = PyErr_CheckSignals() != 0;
+    u->thread = PyEval_SaveThread();
+    return raised;
+}
+
+/* `buffers` holds the inputs, the outputs and the workspace. */
+static bool queue(const launch *l, const arguments *a, void **buffers, const wf_number *scalars)
+{
+    unlocked state = {0};
     wf_launch_args args = l->args;
+    args.simulation =
+        &(wf_simulation){.size = sizeof(wf_simulation), .interrupted = signal_raised, .user = &state};
     args.buffers = buffers;
     args.buffer_count = a->buffer_count + (size_t)PyTuple_Size(l->allocators);
     if (args.workspace_bytes)
         args.workspace = buffers[--args.buffer_count];
-    if (a->scalar_count) {
+    if (l->picks != Py_None) {
+        args.scalars = scalars;
+    } else if (a->scalar_count) {
         args.scalars = a->scalars;
         args.scalar_count = a->scalar_count;
     }
     if (!current_stream(l, &args.stream))
         return false;
-    PyThreadState *thread = PyEval_SaveThread();
+    state.thread = PyEval_SaveThread();
     wf_status status = wf_launch(l->program, l->device, &args);
-    PyEval_RestoreThread(thread);
-    if (status != WF_OK)
+    PyEval_RestoreThread(state.thread);
+    if (status != WF_OK && status != WF_ERR_INTERRUPTED)
         Py_XDECREF(PyObject_CallFunction(raise_status, "i", (int)status));
     return status == WF_OK;
 }
@@ -221,17 +268,41 @@ static PyObject *result_of(const launch *l, PyObject *allocated)
     return result;
 }
 
-static PyObject *run(const launch *l, const arguments *a)
+static bool choose_scalars(const launch *l, const arguments *a, PyObject *args, wf_number *scalars)
 {
-    void *stack[STACK_WORDS];
-    void **buffers = (void **)scratch((void *)stack, a->buffer_count + (size_t)PyTuple_Size(l->allocators));
+    PyObject *floats =
+        l->prepare == Py_None ? Py_NewRef(Py_None) : PyObject_CallFunctionObjArgs(l->prepare, args, NULL);
+    if (!floats)
+        return false;
+    const char *picks = l->picks == Py_None ? NULL : PyBytes_AsString(l->picks);
+    for (size_t i = 0; picks && i < l->args.scalar_count; i++) {
+        int32_t pick;
+        memcpy(&pick, picks + i * sizeof pick, sizeof pick);
+        if (pick < 0)
+            scalars[i] = l->args.scalars[i];
+        else if (floats == Py_None)
+            scalars[i] = a->scalars[pick];
+        else
+            scalars[i].f = PyFloat_AsDouble(PyList_GetItem(floats, pick));
+    }
+    Py_DECREF(floats);
+    return !PyErr_Occurred();
+}
+
+static PyObject *run(const launch *l, const arguments *a, PyObject *args)
+{
+    int64_t stack[STACK_WORDS];
+    size_t buffer_count = a->buffer_count + (size_t)PyTuple_Size(l->allocators);
+    void **buffers = (void **)scratch(stack, buffer_count + l->args.scalar_count);
     if (!buffers)
         return NULL;
+    wf_number *scalars = (wf_number *)(buffers + buffer_count);
     memcpy((void *)buffers, (void *)a->buffers, a->buffer_count * sizeof *buffers);
-    PyObject *allocated = allocate_outputs(l, buffers + a->buffer_count);
-    PyObject *result = allocated && queue(l, a, buffers) ? result_of(l, allocated) : NULL;
+    PyObject *allocated =
+        choose_scalars(l, a, args, scalars) ? allocate_outputs(l, buffers + a->buffer_count) : NULL;
+    PyObject *result = allocated && queue(l, a, buffers, scalars) ? result_of(l, allocated) : NULL;
     Py_XDECREF(allocated);
-    release_scratch((void *)stack, (void *)buffers);
+    release_scratch(stack, (void *)buffers);
     return result;
 }
 
@@ -244,9 +315,10 @@ static int to_pointer(PyObject *number, void *pointer)
 static PyObject *launch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
     void *program, *device, *launch_args;
-    PyObject *allocators, *stream, *finish, *keep;
-    if (!PyArg_ParseTuple(args, "O&O&O&O!OOO", to_pointer, &program, to_pointer, &device, to_pointer,
-                          &launch_args, &PyTuple_Type, &allocators, &stream, &finish, &keep))
+    PyObject *allocators, *stream, *finish, *picks, *prepare, *keep;
+    if (!PyArg_ParseTuple(args, "O&O&O&O!OOOOO", to_pointer, &program, to_pointer, &device, to_pointer,
+                          &launch_args, &PyTuple_Type, &allocators, &stream, &finish, &picks, &prepare,
+                          &keep))
         return NULL;
     launch *l = (launch *)PyType_GenericAlloc(type, 0);
     if (!l)
@@ -257,6 +329,8 @@ static PyObject *launch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     l->allocators = Py_NewRef(allocators);
     l->stream = Py_NewRef(stream);
     l->finish = Py_NewRef(finish);
+    l->picks = Py_NewRef(picks);
+    l->prepare = Py_NewRef(prepare);
     l->keep = Py_NewRef(keep);
     return (PyObject *)l;
 }
@@ -268,9 +342,50 @@ static void launch_dealloc(PyObject *self)
     Py_DECREF(l->allocators);
     Py_DECREF(l->stream);
     Py_DECREF(l->finish);
+    Py_DECREF(l->picks);
+    Py_DECREF(l->prepare);
     Py_DECREF(l->keep);
     PyObject_Free(self);
     Py_DECREF(type);
+}
+
+/* ---- Probes: (function, its arguments or None for those of the call, what it must give) ---- */
+
+/* The same object, or an equal number or string. 0.0 equals -0.0, so zeros do not count. */
+static bool is_same(PyObject *a, PyObject *b)
+{
+    if (a == b || Py_TYPE(a) != Py_TYPE(b))
+        return a == b;
+    bool is_plain = PyLong_CheckExact(a) || PyBytes_CheckExact(a) || PyUnicode_CheckExact(a) ||
+                    (PyFloat_CheckExact(a) && PyFloat_AsDouble(a) != 0);
+    return is_plain && PyObject_RichCompareBool(a, b, Py_EQ) == 1;
+}
+
+/* 1 if all hold, 0 if one does not or raises an Exception, -1 for such as KeyboardInterrupt. */
+static int probes_hold(PyObject *probes, PyObject *args)
+{
+    for (Py_ssize_t i = 0, count = PyTuple_Size(probes); i < count; i++) {
+        PyObject *probe = PyTuple_GetItem(probes, i), *given = PyTuple_GetItem(probe, 1);
+        PyObject *found = PyObject_Call(PyTuple_GetItem(probe, 0), given == Py_None ? args : given, NULL);
+        if (!found && !PyErr_ExceptionMatches(PyExc_Exception))
+            return -1;
+        if (!found)
+            PyErr_Clear();
+        bool holds = found && is_same(found, PyTuple_GetItem(probe, 2));
+        Py_XDECREF(found);
+        if (!holds)
+            return 0;
+    }
+    return 1;
+}
+
+static PyObject *hold(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    PyObject *probes;
+    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &probes))
+        return NULL;
+    int holds = probes_hold(probes, NULL);
+    return holds < 0 ? NULL : PyBool_FromLong(holds);
 }
 
 /* ---- Dispatcher ---- */
@@ -282,6 +397,8 @@ static PyObject *look_up(dispatcher *d, arguments *a, PyObject *specialize, PyOb
     if (!key)
         return NULL;
     PyObject *found = Py_XNewRef(PyDict_GetItemWithError(d->known, key));
+    if (found && PyTuple_CheckExact(found) && probes_hold(PyTuple_GetItem(found, 1), args) != 1)
+        Py_CLEAR(found);
     if (!found && !PyErr_Occurred()) {
         found = PyObject_CallFunctionObjArgs(specialize, args, NULL);
         if (PyDict_Size(d->known) >= MAX_KEYS)
@@ -301,8 +418,9 @@ static PyObject *dispatch(dispatcher *d, arguments *a, PyObject *specialize, PyO
     PyObject *found = look_up(d, a, specialize, args);
     if (!found)
         return NULL;
-    bool is_launch = (PyObject *)Py_TYPE(found) == launch_type;
-    PyObject *result = is_launch ? run((launch *)found, a) : PyObject_Call(found, args, NULL);
+    PyObject *runner = PyTuple_CheckExact(found) ? PyTuple_GetItem(found, 0) : found;
+    bool is_launch = (PyObject *)Py_TYPE(runner) == launch_type;
+    PyObject *result = is_launch ? run((launch *)runner, a, args) : PyObject_Call(runner, args, NULL);
     Py_DECREF(found);
     return result;
 }
@@ -317,6 +435,7 @@ static PyObject *dispatcher_call(PyObject *self, PyObject *const *args, Py_ssize
     if (!words)
         return NULL;
     arguments a = {.buffers = (void **)words, .scalars = (wf_number *)(words + n), .key = words + 2 * n};
+    a.sees_flags = ((dispatcher *)self)->sees_flags;
     PyObject *result = dispatch((dispatcher *)self, &a, args[0], args[1]);
     Py_XDECREF(a.other_keys);
     Py_XDECREF(a.owners);
@@ -324,12 +443,16 @@ static PyObject *dispatcher_call(PyObject *self, PyObject *const *args, Py_ssize
     return result;
 }
 
-static PyObject *dispatcher_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(keywords))
+static PyObject *dispatcher_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
 {
-    dispatcher *d = (dispatcher *)PyType_GenericAlloc(type, 0);
-    if (d)
-        d->known = PyDict_New();
-    if (d && !d->known)
+    int sees_flags = 0;
+    dispatcher *d =
+        PyArg_ParseTuple(args, "|p", &sees_flags) ? (dispatcher *)PyType_GenericAlloc(type, 0) : NULL;
+    if (!d)
+        return NULL;
+    d->sees_flags = sees_flags;
+    d->known = PyDict_New();
+    if (!d->known)
         Py_CLEAR(d);
     return (PyObject *)d;
 }
@@ -412,14 +535,18 @@ static PyType_Slot launch_slots[] = {
 static PyType_Spec launch_spec = {"wavefuse._native.Launch", sizeof(launch), 0, Py_TPFLAGS_DEFAULT,
                                   launch_slots};
 
-static PyMethodDef functions[] = {
-    {"set_hooks", set_hooks, METH_VARARGS, NULL}, {"export_tensor", export_tensor, METH_VARARGS, NULL}, {0}};
+static PyMethodDef functions[] = {{"set_hooks", set_hooks, METH_VARARGS, NULL},
+                                  {"export_tensor", export_tensor, METH_VARARGS, NULL},
+                                  {"hold", hold, METH_VARARGS, NULL},
+                                  {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "wavefuse._native", .m_size = -1,
                                  .m_methods = functions};
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    PyObject *module = PyModule_Create(&definition);
+    requires_grad_name = PyUnicode_InternFromString("requires_grad");
+    is_neg_name = PyUnicode_InternFromString("is_neg");
+    PyObject *module = requires_grad_name && is_neg_name ? PyModule_Create(&definition) : NULL;
     PyObject *dispatcher_type = module ? PyType_FromSpec(&dispatcher_spec) : NULL;
     launch_type = dispatcher_type ? PyType_FromSpec(&launch_spec) : NULL;
     if (!launch_type || PyModule_AddObjectRef(module, "Dispatcher", dispatcher_type) ||

@@ -15,7 +15,7 @@ MAX_RANK = 8
 FIRST_DYNAMIC_SIZE = 1 << 62
 STATUSES = (
     *("ok", "argument", "handle", "dtype", "shape", "syntax", "limit", "format", "alias", "unsupported"),
-    *("memory", "library", "compile", "no_device", "device", "fault", "io"),
+    *("memory", "library", "compile", "no_device", "device", "fault", "io", "interrupted"),
 )
 
 

@@ -10,18 +10,22 @@ class Launch:
         allocators: tuple[Callable[[], object], ...],
         stream: Callable[[], int] | None,
         finish: Callable[[tuple[Any, ...]], object] | None,
+        picks: bytes | None,
+        prepare: Callable[[tuple[Any, ...]], list[float] | None] | None,
         keep: object,
         /,
     ) -> None: ...
 
 class Dispatcher:
+    def __init__(self, sees_flags: bool = False, /) -> None: ...
     def call(
         self,
-        specialize: Callable[[tuple[Any, ...]], Launch | Callable[..., object]],
+        specialize: Callable[[tuple[Any, ...]], object],
         args: tuple[Any, ...],
         /,
     ) -> Any: ...
 
+def hold(probes: tuple[object, ...], /) -> bool: ...
 def set_hooks(
     identify: Callable[[object], tuple[Hashable, int | None, object]],
     raise_status: Callable[[int], NoReturn],

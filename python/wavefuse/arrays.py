@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ctypes
+import dataclasses
 import functools
 import importlib
 import sys
+import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from ctypes import POINTER, byref, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,7 +47,7 @@ class Borrowed(NamedTuple):
     owner: object  # keeps the pointer valid
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Blocks:
     """Marks an array of bytes as `dtype`, ptq1_0 or q8_1. Its last axis holds whole blocks."""
 
@@ -147,6 +148,9 @@ def _numpy_dtype(dtype: DType) -> Any:
 
 
 def _borrow_numpy(x: Any) -> Borrowed:
+    kind = type(x)
+    if kind.__mul__ is not np.ndarray.__mul__ or kind.__array_ufunc__ is not np.ndarray.__array_ufunc__:
+        raise Error(f"a {kind.__name__} has arithmetic of its own; pass a plain array", "unsupported")
     writable = x.flags.writeable
     if not (x.flags.aligned and x.dtype.isnative) or any(s < 0 or s % x.itemsize for s in x.strides):
         x, writable = np.array(x, x.dtype.newbyteorder("="), order="C"), False
@@ -167,6 +171,10 @@ def _borrow_torch(x: Any) -> Borrowed:
     torch = sys.modules["torch"]
     if not _exchange_types and hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
         _exchange_types.update(dict.fromkeys((torch.Tensor, torch.nn.Parameter), x.__dlpack_c_exchange_api__))
+    if x.layout != torch.strided or x.is_nested or x._is_zerotensor():
+        raise Error("the tensor is sparse, nested or without data; pass a dense one", "unsupported")
+    if x.is_neg():
+        raise Error("the tensor keeps its sign in a flag; pass tensor.resolve_neg()", "unsupported")
     layout = Layout(as_dtype(x.dtype), tuple(x.shape), x.stride(), torch_memory(x.device), "torch", True)
     return Borrowed(layout, x.data_ptr(), x)
 
@@ -215,11 +223,23 @@ def _borrow_blocks(x: Blocks) -> Borrowed:
     return found._replace(layout=found.layout._replace(dtype=dtype, shape=shape, strides=strides))
 
 
+def is_tensor(x: object) -> bool:
+    return "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor)
+
+
+def has_own_operators(tensor: Any) -> bool:
+    """Whether a subclass of torch.Tensor steps in, so that its memory does not tell its meaning."""
+    plain = sys.modules["torch"].Tensor
+    hook = getattr(type(tensor).__torch_function__, "__func__", None)
+    overrides = hook not in (None, plain.__torch_function__.__func__)
+    return overrides or type(tensor).__torch_dispatch__ is not plain.__torch_dispatch__
+
+
 def borrow(x: object) -> Borrowed | None:
     """None if `x` is not an array."""
     if isinstance(x, np.ndarray):
         return _borrow_numpy(x)
-    if "torch" in sys.modules and isinstance(x, sys.modules["torch"].Tensor):
+    if is_tensor(x):
         return _borrow_torch(x)
     if isinstance(x, Array):
         return Borrowed(Layout(x.dtype, x.shape, x.strides, x.device.memory, "dlpack", True), x.pointer, x)
@@ -228,18 +248,46 @@ def borrow(x: object) -> Borrowed | None:
     return _borrow_dlpack(x) if hasattr(x, "__dlpack__") else None
 
 
-def constant_key(x: object) -> Hashable:
+class _Identity:
+    """An object as a key, whatever its own == says."""
+
+    def __init__(self, held: object) -> None:
+        self._held = held
+
+    def __hash__(self) -> int:
+        return id(self._held)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and self._held is other._held
+
+
+def constant_key(x: Any) -> Hashable:
     """Tells apart what == does not, such as 1 and True, or 0.0 and -0.0."""
-    if isinstance(x, tuple | list):
-        return type(x), tuple(map(constant_key, x))
-    if hasattr(x, "__dlpack__") or isinstance(x, Blocks) or not isinstance(x, Hashable):
-        raise TypeError(
-            f"a {type(x).__name__} cannot be a constant; pass each array as an argument of its own"
-        )
-    return type(x), repr(x) if isinstance(x, float | np.floating) else x
+    kind: Any = type(x)
+    if isinstance(x, float | complex | np.inexact):
+        return kind, repr(x)
+    if hasattr(kind, "__dlpack__") or kind is Blocks:
+        raise TypeError(f"a {kind.__name__} cannot be a constant; pass each array as an argument of its own")
+    if isinstance(x, tuple | list | dict):
+        return kind, tuple(map(constant_key, x.items() if isinstance(x, dict) else x))
+    if kind is types.MethodType:
+        return x.__func__, _Identity(x.__self__)
+    if kind is slice:
+        return kind, constant_key((x.start, x.stop, x.step))
+    if hasattr(kind, "__dataclass_params__") and kind.__dataclass_params__.frozen:
+        fields = [getattr(x, field.name) for field in dataclasses.fields(x)]
+        if all(isinstance(field, int | float | str | None) for field in fields):
+            return kind, constant_key(fields)
+    is_value = isinstance(x, Hashable) and not hasattr(x, "__dict__")
+    return (kind, x) if is_value else _Identity(x)
 
 
-def _identify(x: object) -> tuple[Hashable, int | None, object]:
+def _identify(x: Any) -> tuple[Hashable, int | None, object]:
+    if is_tensor(x):
+        if has_own_operators(x):
+            return _Identity(type(x)), None, None
+        layout, pointer, owner = _borrow_torch(x)
+        return (layout, x.requires_grad), pointer, owner
     return borrow(x) or (constant_key(x), None, None)
 
 

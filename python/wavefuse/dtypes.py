@@ -35,6 +35,13 @@ class DType:
     def number(self, value: float) -> Number:
         return Number(f=value) if self.is_float else Number(i=int(value))
 
+    def __eq__(self, other: object) -> bool:
+        """A dtype equals its names, and what NumPy and PyTorch call it."""
+        return self is other or (not isinstance(other, DType) and _BY_NAME.get(_name_of(other)) is self)
+
+    def __hash__(self) -> int:
+        return id(self)
+
     def __repr__(self) -> str:
         return self.name
 
@@ -61,11 +68,17 @@ BY_CODE = {dtype.code: dtype for dtype in ALL}
 _BY_NAME = {name: dtype for dtype in ALL for name in (dtype.name, dtype.long_name)}
 
 
+def _name_of(dtype: object) -> str:
+    if dtype is float or dtype is int:
+        return f"{dtype.__name__}64"
+    return (dtype.__name__ if isinstance(dtype, type) else str(dtype)).removeprefix("torch.")
+
+
 def as_dtype(dtype: object) -> DType:
     """From a DType, a name such as "bf16", or a NumPy or PyTorch dtype."""
     if isinstance(dtype, DType):
         return dtype
-    name = (dtype.__name__ if isinstance(dtype, type) else str(dtype)).removeprefix("torch.")
+    name = _name_of(dtype)
     if name not in _BY_NAME:
         raise Error(f"there is no dtype {name}; use one of {' '.join(d.name for d in ALL)}", "dtype")
     return _BY_NAME[name]

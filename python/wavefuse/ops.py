@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from ctypes import byref, c_int64, c_uint64
@@ -46,19 +47,32 @@ eq, ne, lt, le, gt, ge = map(_binary, ("eq", "ne", "lt", "le", "gt", "ge"))
 bit_and, bit_or, bit_xor, shl, shr = map(_binary, ("bit_and", "bit_or", "bit_xor", "shl", "shr"))
 fma, clamp, where, modulate = map(_ternary, ("fma", "clamp", "where", "modulate"))
 sum, mean, max, min, argmax = Tensor.sum, Tensor.mean, Tensor.max, Tensor.min, Tensor.argmax
-reshape, permute, expand, slice = Tensor.reshape, Tensor.permute, Tensor.expand, Tensor.slice
+
+
+def reshape(x: Operand, *shape: Extent | Sequence[Extent]) -> Tensor:
+    return _trace_of(x).constant(x).reshape(*shape)
+
+
+def permute(x: Tensor, *axes: int | Sequence[int]) -> Tensor:
+    return x.permute(*axes)
+
+
+def expand(x: Operand, *shape: Extent | Sequence[Extent]) -> Tensor:
+    return _trace_of(x).constant(x).expand(*shape)
+
+
+def slice(x: Tensor, axis: int, start: Extent, stop: Extent, step: int = 1) -> Tensor:
+    return x.slice(axis, start, stop, step)
 
 
 def cast(x: Operand, dtype: object) -> Tensor:
-    return _trace_of(x).constant(x).cast(dtype)
+    return _trace_of(x).cast(x, dtype)
 
 
 def _constant_eps(eps: float) -> float:
     if isinstance(eps, Tensor):
-        raise TypeError(
-            "eps must be a constant, but a float argument is a run-time scalar; make it keyword-only"
-        )
-    return eps
+        raise TypeError("eps must be a number, not a tensor")
+    return float(eps)
 
 
 def rmsnorm(x: Tensor, weight: Tensor | None = None, eps: float = 1e-5) -> Tensor:
@@ -74,8 +88,7 @@ def layernorm(
 
 
 def concat(*parts: Tensor, axis: int) -> Tensor:
-    trace = _trace_of(*parts)
-    return trace._record(lib.wf_concat, len(parts), c_array(c_uint64, [*map(trace._value, parts)]), axis)
+    return _trace_of(*parts).concat(parts, axis)
 
 
 def iota(shape: Sequence[Extent], axis: int = -1) -> Tensor:
@@ -83,7 +96,8 @@ def iota(shape: Sequence[Extent], axis: int = -1) -> Tensor:
 
 
 def gather(table: Tensor, index: Tensor) -> Tensor:
-    return table[index]
+    trace = _trace_of(table, index)
+    return trace._record(lib.wf_gather, trace._value(table), trace._value(index))
 
 
 def store(target: Tensor, x: Operand, index: Tensor | None = None) -> None:
@@ -95,7 +109,7 @@ def call(name: str, *operands: Operand, attribute: int | None = None) -> Tensor:
     """Any registered intrinsic."""
     trace = _trace_of(*operands)
     values = c_array(c_uint64, [*map(trace._value, operands)])
-    pointer = None if attribute is None else byref(c_int64(attribute))
+    pointer = None if attribute is None else byref(c_int64(operator.index(attribute)))
     return trace._record(lib.wf_call, name.encode(), len(operands), values, pointer)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int64, c_size_t, c_void_p
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from . import arrays, devices
+from . import arrays, devices, hidden
 from ._library import CacheInfo, Error, LaunchArgs, Number, ProgramInfo, c_array, lib, take_bytes
 from .arrays import Array, Layout
 from .devices import HOST, Device
@@ -21,9 +22,17 @@ from . import _native  # isort: skip (_library finds it)
 
 Runner: TypeAlias = "_native.Launch | Callable[..., object]"
 Finish: TypeAlias = "Callable[[tuple[Any, ...]], object] | None"
+Prepare: TypeAlias = "Callable[[tuple[Any, ...]], list[float] | None] | None"
 
-_FLAGS = {"unfused": 1, "batch_invariant": 2, "fast_math": 4, "no_cache": 8, "autotune": 16}
 _VIEWS = ("trace", "plan", "ir", "isa", "stats", "code", "steps")
+_FLAGS = {
+    "unfused": 1,
+    "batch_invariant": 2,
+    "fast_math": 4,
+    "no_cache": 8,
+    "autotune": 16,
+    "link_with_comgr": 32,
+}
 _ROLES = ("input", "stored", "output")
 
 
@@ -89,6 +98,15 @@ class Variant:
         self.min_bytes: int = info.min_bytes
         self.cache_hit: bool = info.cache_hit
         self.compile_ms: float = info.compile_ms
+
+    @property
+    def written(self) -> list[int]:
+        """The places, among the inputs, of those that are written."""
+        return [place for place, buffer in enumerate(self.buffers) if buffer.role == "stored"]
+
+    @property
+    def makes_floats(self) -> bool:
+        return any(buffer.role != "input" and buffer.dtype.is_float for buffer in self.buffers)
 
     @property
     def launches(self) -> list[Launch]:
@@ -164,15 +182,19 @@ class Program:
     def bind(self, device: str | None = None, /, **parameters: Any) -> Callable[..., tuple[Any, ...]]:
         """A function from the input arrays to a tuple of the outputs, at these dims and scalars."""
         scalars = [s.dtype.number(parameters.pop(s.name, s.default)) for s in self.scalars]
-        variant, call = self.inspect(**parameters), _native.Dispatcher().call
+        variant, call = self.inspect(**parameters), _native.Dispatcher(True).call
 
-        def specialize(args: tuple[Any, ...]) -> Runner:
+        def specialize(args: tuple[Any, ...]) -> object:
+            if hidden.is_recorded(args):
+                raise Error("PyTorch cannot record a call of a Program; use @wavefuse.jit", "unsupported")
             found = [array for array in map(arrays.borrow, args) if array]
             if len(found) < len(args):
                 raise TypeError("a program's arguments are arrays; give dims and scalars by keyword")
             layouts = [array.layout for array in found]
             site = find_site(layouts, device, None if device else self._host_device())
-            return runner(variant, site, layouts, scalars=scalars)
+            probes = hidden.torch_probes(args, variant.makes_floats)
+            prepare = hidden.before_writes(args, variant.written, site.is_staged)
+            return runner(variant, site, layouts, scalars=scalars, prepare=prepare), probes
 
         return lambda *inputs: call(specialize, inputs)
 
@@ -193,6 +215,10 @@ class Site:
     device: Device
     memory: str
     family: str
+
+    @property
+    def is_staged(self) -> bool:
+        return self.memory != self.device.memory
 
 
 def find_site(layouts: Sequence[Layout], device: str | None, for_host: str | None = None) -> Site:
@@ -233,8 +259,14 @@ def runner(
     layouts: Sequence[Layout],
     finish: Finish = None,
     scalars: Sequence[Number] = (),
+    picks: Sequence[int] | None = None,
+    prepare: Prepare = None,
 ) -> Runner:
-    """What a Dispatcher runs for arrays of these layouts. Float arguments take the place of `scalars`."""
+    """What a Dispatcher runs for arrays of these layouts. Float arguments take the place of `scalars`.
+
+    With `picks`, a scalar is the float argument of that number, or stays as it is for -1. `prepare` sees the
+    arguments before each launch, and may give other floats to pick from.
+    """
     _check_inputs([b for b in variant.buffers if b.role != "output"], layouts)
 
     def allocator(dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]) -> Callable[[], Any]:
@@ -244,8 +276,8 @@ def runner(
     args = LaunchArgs(dims=variant._dims[0], dim_count=variant._dims[1])
     if scalars:
         args.scalars, args.scalar_count = c_array(Number, scalars), len(scalars)
-    if site.memory != site.device.memory:
-        return _Staged(variant, site.device, args, allocators, finish)
+    if site.is_staged:
+        return _Staged(variant, site.device, args, allocators, finish, picks, prepare)
     stream = arrays.stream_source(site.family, site.memory)
     if stream and variant.workspace_bytes:  # PyTorch's allocator knows about its streams and graph captures
         args.workspace_bytes = variant.workspace_bytes
@@ -253,7 +285,10 @@ def runner(
     if site.family == "dlpack" and site.memory != HOST:
         finish = _after_waiting(site.device, finish)
     handles = variant.program._handle, site.device.handle, ctypes.addressof(args)
-    return _native.Launch(*handles, tuple(allocators), stream, finish, (variant.program, args))
+    packed = None if picks is None else struct.pack(f"{len(picks)}i", *picks)
+    return _native.Launch(
+        *handles, tuple(allocators), stream, finish, packed, prepare, (variant.program, args)
+    )
 
 
 def _after_waiting(device: Device, finish: Finish) -> Finish:
@@ -275,8 +310,16 @@ class _Staged:
     args: LaunchArgs
     allocators: Sequence[Callable[[], Any]]
     finish: Finish
+    picks: Sequence[int] | None
+    prepare: Prepare
+
+    def _scalars(self, inputs: tuple[Any, ...]) -> list[Number]:
+        floats = (self.prepare and self.prepare(inputs)) or [x for x in inputs if isinstance(x, float)]
+        picks = range(len(floats)) if self.picks is None else self.picks
+        return [self.args.scalars[i] if pick < 0 else Number(f=floats[pick]) for i, pick in enumerate(picks)]
 
     def __call__(self, *inputs: Any) -> object:
+        scalars = self._scalars(inputs)
         outputs = tuple(allocate() for allocate in self.allocators)
         hosts = [array for array in map(arrays.borrow, inputs + outputs) if array]
         buffers, handle = self.variant.buffers, self.device.handle
@@ -286,8 +329,8 @@ class _Staged:
                 lib.wf_device_write(handle, copy.pointer, host.pointer, buffer.bytes)
         args = LaunchArgs.from_buffer_copy(self.args)
         args.buffers, args.buffer_count = c_array(c_void_p, [copy.pointer for copy in copies]), len(copies)
-        if floats := [Number(f=x) for x in inputs if isinstance(x, float)]:
-            args.scalars, args.scalar_count = c_array(Number, floats), len(floats)
+        if scalars:
+            args.scalars, args.scalar_count = c_array(Number, scalars), len(scalars)
         lib.wf_launch(self.variant.program._handle, handle, byref(args))
         self.device.wait()
         for buffer, host, copy in zip(buffers, hosts, copies, strict=True):

@@ -10,7 +10,7 @@ import operator
 import os
 import weakref
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_int, c_int64, c_void_p
+from ctypes import byref, c_int, c_int64, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
 
@@ -90,6 +90,12 @@ class Trace:
         function = (lib.wf_unary, lib.wf_binary, lib.wf_ternary)[len(operands) - 1]
         return self._record(function, OPS[op], *map(self._value, operands))
 
+    def cast(self, x: Operand, dtype: object) -> Tensor:
+        return self.constant(x).cast(dtype)
+
+    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        return self._record(lib.wf_concat, len(parts), c_array(c_uint64, [*map(self._value, parts)]), axis)
+
     def output(self, name: str, x: Operand, strides: Sequence[Extent] | None = None) -> None:
         x = self.constant(x)
         lib.wf_output(self._handle, name.encode(), self._value(x), self._strides(strides, x.ndim))
@@ -105,7 +111,7 @@ class Trace:
         lib.wf_trace_status(self._handle)
 
     def compile(self, target: str | Device | None = None, **options: int) -> Program:
-        """`options` are fast_math, batch_invariant, autotune, unfused, no_cache and compute_units.
+        """`options` are fast_math, batch_invariant, autotune, unfused, no_cache, link_with_comgr and compute_units.
 
         A Device gives both the target and the default for compute_units.
         """
@@ -136,7 +142,13 @@ class Trace:
         value = function(self._handle, *args)
         if not value:
             lib.wf_trace_status(self._handle)
+        return self._tensor(value)
+
+    def _tensor(self, value: int) -> Tensor:
         return Tensor(self, value)
+
+    def _extent(self, token: int) -> Extent:
+        return Size(self, token) if token >= FIRST_DYNAMIC_SIZE else token
 
     def _value(self, x: Operand | None) -> int:
         if x is None:
@@ -148,7 +160,7 @@ class Trace:
 
     def _size(self, token: int) -> Extent:
         lib.wf_trace_status(self._handle)
-        return Size(self, token) if token >= FIRST_DYNAMIC_SIZE else token
+        return self._extent(token)
 
     def _size_op(self, op: str, a: Extent, b: Extent) -> Extent:
         return self._size(lib.wf_size_op(self._handle, OPS[op], self._token(a), self._token(b)))
@@ -253,9 +265,7 @@ class Tensor:
         lib.wf_value_type(trace._handle, value, byref(kind))
         self.trace, self._value = trace, value
         self.dtype: DType = BY_CODE[kind.dtype]
-        self.shape: tuple[Extent, ...] = tuple(
-            Size(trace, size) if size >= FIRST_DYNAMIC_SIZE else size for size in kind.shape[: kind.rank]
-        )
+        self.shape: tuple[Extent, ...] = tuple(map(trace._extent, kind.shape[: kind.rank]))
         self._input = 0  # the input that an assignment to this Tensor writes
         self._is_view = self._scattered = False
 
@@ -376,6 +386,8 @@ class Tensor:
     def __setitem__(self, key: Any, x: Operand) -> None:
         """`t[...] = x`, which later lines see, or `t[index] = x` for rows of an input."""
         if isinstance(key, Tensor):
+            if not self._input:
+                raise Error("only an input can be assigned to by index")
             self.trace.store(self, x, key)
             self._scattered = True
             return

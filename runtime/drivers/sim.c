@@ -50,6 +50,12 @@ static void pass_progress(uint64_t done, uint64_t total, void *user)
     run->settings.progress(run->launch, done, total, run->settings.user);
 }
 
+static bool pass_interrupted(void *user)
+{
+    const sim_run *run = user;
+    return run->settings.interrupted && run->settings.interrupted(run->settings.user);
+}
+
 static void pass_counts(sim_run *run)
 {
     wf_sim_counts *c = &run->counts;
@@ -114,6 +120,7 @@ static wf_status simulate(sim_run *run, const wf_dispatch *dispatch)
                                         .perturb_seed = s->perturb_seed,
                                         .threads = s->threads,
                                         .progress = s->progress ? pass_progress : NULL,
+                                        .interrupted = pass_interrupted,
                                         .progress_user = run}};
     WF_TRY(wf_sim_launch(dispatch->function, &work, s->counted ? &run->counts : NULL));
     if (s->counted)

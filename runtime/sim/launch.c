@@ -202,7 +202,7 @@ struct crew {
     _Atomic uint64_t next, done, failed_turn;
     member members[MAX_THREADS]; /* the first is the calling thread */
     unsigned count;
-    bool helped, reported;
+    bool helped, reported, interrupted;
     double started, last_report;
 };
 
@@ -244,20 +244,32 @@ static void call_for_help(crew *c)
     }
 }
 
+static void ask_whether_to_stop(crew *c)
+{
+    const wf_sim_options *options = &c->launch->options;
+    if (!c->interrupted && options->interrupted && options->interrupted(options->progress_user)) {
+        c->interrupted = true;
+        c->failed_turn = 0; /* no turn comes before it, so every member stops */
+    }
+}
+
 static void look_up(crew *c)
 {
     const wf_sim_options *options = &c->launch->options;
-    if (c->helped && !options->progress)
+    if (c->helped && !options->progress && !options->interrupted)
         return;
     double time = now();
     if (!c->helped && time - c->started > seconds_before_help)
         call_for_help(c);
     uint64_t done = c->done;
-    if (options->progress && time - c->last_report > seconds_between_reports && done < c->total) {
+    if (time - c->last_report <= seconds_between_reports || done == c->total)
+        return;
+    c->last_report = time;
+    if (options->progress) {
         options->progress(done, c->total, options->progress_user);
-        c->last_report = time;
         c->reported = true;
     }
+    ask_whether_to_stop(c);
 }
 
 static bool should_go_on(void *context)
@@ -322,6 +334,7 @@ static wf_status run_grid(const sim_launch *launch, wf_sim_counts *counts)
     c.members[0] = (member){.crew = &c, .worker = wf_sim_new_worker(launch)};
     if (!c.members[0].worker)
         return wf_out_of_memory();
+    ask_whether_to_stop(&c);
     work(c.members);
     for (unsigned i = 1; i < c.count; i++)
         pthread_join(c.members[i].thread, NULL);
@@ -335,7 +348,7 @@ static wf_status run_grid(const sim_launch *launch, wf_sim_counts *counts)
             add_counts(counts, &m->worker->counts);
         wf_sim_free_worker(m->worker);
     }
-    return status;
+    return c.interrupted ? wf_fail(WF_ERR_INTERRUPTED, "the simulation was interrupted") : status;
 }
 
 wf_status wf_sim_launch(const wf_sim_kernel *kernel, const wf_sim_dispatch *dispatch, wf_sim_counts *counts)

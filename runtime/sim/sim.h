@@ -82,6 +82,7 @@ typedef struct {
     uint64_t instruction_limit; /* per wave, before it counts as a runaway loop; 0 is 2^28 */
     unsigned threads;           /* 0 is every core */
     wf_sim_progress progress;
+    bool (*interrupted)(void *progress_user); /* asked at the start, and then as often as `progress` */
     void *progress_user;
 } wf_sim_options;
 

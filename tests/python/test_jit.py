@@ -128,14 +128,14 @@ def test_assignments():
 
 def test_assignments_that_would_be_lost_are_refused():
     def to_a_view(x, index):
-        row = x[0]
-        row += 1
+        rows = x.expand(4, 2, 3)
+        rows += 1
 
     def read_after_scatter(x, index):
         x[index] = 1.0
         return x + 1
 
-    with pytest.raises(IndexError, match="part of a tensor"):
+    with pytest.raises(wf.Error, match="cannot be written"):
         jit(to_a_view)(random(2, 3), np.array([1]))
     with pytest.raises(wf.Error, match="after an indexed assignment"):
         jit(read_after_scatter)(random(2, 3), np.array([1]))
