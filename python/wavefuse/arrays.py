@@ -278,7 +278,7 @@ def constant_key(x: Any) -> Hashable:
         fields = [getattr(x, field.name) for field in dataclasses.fields(x)]
         if all(isinstance(field, int | float | str | None) for field in fields):
             return kind, constant_key(fields)
-    is_value = isinstance(x, Hashable) and not hasattr(x, "__dict__")
+    is_value = isinstance(x, Hashable) and not hasattr(x, "__dict__") and not callable(x)
     return (kind, x) if is_value else _Identity(x)
 
 

@@ -28,7 +28,7 @@ from .program import Program, Variant, compile_flags, find_site
 from .recording import History
 from .specialization import Constant, Pattern, Request, SameAs, Specialization
 from .strides import stride_rules
-from .watch import NEVER
+from .watch import NEVER, names_global
 
 from . import _native  # isort: skip (_library finds it)
 
@@ -167,8 +167,13 @@ class Function:
             is_integer = type(arg) in (int, np.int64, np.int32)
             if isinstance(arg, float) or (is_integer and history.changes(place, arg)):
                 inputs[place] = arg
-        function = functools.partial(self._call_flat, self._function)
-        return Request(function, names, args, patterns, inputs, next(filter(None, layouts), None)), history
+        function, first = (
+            functools.partial(self._call_flat, self._function),
+            next(filter(None, layouts), None),
+        )
+        return Request(
+            function, names, args, patterns, inputs, first, names_global(self._function, "type")
+        ), history
 
     def _shape(self, name: str, x: Layout, dims: dict[Hashable, Any]) -> tuple[int | str, ...]:
         """The shape with names for its dynamic sizes, whose values go into `dims`."""

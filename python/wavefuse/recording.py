@@ -31,7 +31,7 @@ class Sizes(enum.Enum):
 
     CLAMPED = enum.auto()  # a constant bound of a slice is clamped by a formula, which serves every size
     GUARDED = enum.auto()  # it is clamped as in this call, under a guard
-    FIXED = enum.auto()  # no size is dynamic
+    FIXED = enum.auto()  # no size is dynamic, and the function gets plain numbers
 
 
 class History:
@@ -138,7 +138,7 @@ class Recording(Trace):
         if isinstance(x, bool) or not isinstance(x, NUMBERS):
             return x
         self._literals += 1
-        changes = not isinstance(x, Symbol) and self._history.changes((self.sizes, self._literals), x)
+        changes = not isinstance(x, Symbol) and self._history.changes(f"literal {self._literals}", x)
         return Symbol(self, self.formulas.constant(x, varies=True)) if changes else x
 
     def apply(self, op: str, *operands: Operand) -> Tensor:

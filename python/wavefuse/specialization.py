@@ -56,6 +56,7 @@ class Request:
     patterns: Sequence[Pattern | None]
     inputs: dict[Hashable, Any]  # the run-time numbers: dims by name, and arguments by place
     first_array: Layout | None
+    asks_types: bool  # type(x) would tell a Symbol from a number
 
 
 class Specialization:
@@ -66,9 +67,10 @@ class Specialization:
             try:
                 self._record(request, history, sizes)
                 break
-            except Error as error:
-                has_dims = bool(self.trace.dim_places) and error.status in ("shape", "limit")
-                if not has_dims or not _native.hold(state):
+            except (Error, TypeError) as error:  # perhaps only because a number was a Symbol
+                is_general = isinstance(error, TypeError) or error.status in ("shape", "limit")
+                has_symbols = bool(self.trace.dim_places or request.inputs)
+                if sizes is Sizes.FIXED or not (is_general and has_symbols) or not _native.hold(state):
                     raise
         # A function that changes what it reads has to run at every call.
         self.changes_state = not _native.hold(state)
@@ -160,7 +162,8 @@ def _arguments(trace: Recording, request: Request) -> list[Any]:
             rules: Any = x.strides and [dims[rule] if isinstance(rule, str) else rule for rule in x.strides]
             values.append(trace.argument(name, x.dtype, shape, apply_rules(rules, shape)))
         elif place in inputs:
-            values.append(Symbol(trace, trace.formulas.input(place, inputs[place])))
+            number = Symbol(trace, trace.formulas.input(place, inputs[place]))
+            values.append(number.fixed() if request.asks_types or trace.sizes is Sizes.FIXED else number)
         elif isinstance(arg, SameAs):
             values.append(values[arg.place])
         else:

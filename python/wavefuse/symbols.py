@@ -129,7 +129,6 @@ def _conversion(function: Any) -> Callable[..., Any]:
 
 class Symbol(Size):
     __slots__ = ("place",)
-    __array_ufunc__ = None  # so that NumPy scalars defer to our reflected operators
     trace: Recording
 
     def __init__(self, trace: Recording, place: int) -> None:
@@ -199,6 +198,10 @@ class Symbol(Size):
 
     def __invert__(self) -> Any:
         return self._derive(operator.invert, self)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        given = [x.fixed() if type(x) is Symbol else x for x in operands]
+        return getattr(ufunc, method)(*given, **options)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return np.array(self.fixed(), dtype)

@@ -15,7 +15,8 @@ import itertools
 import operator
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,7 +32,19 @@ _MOST_PROBES = 10_000
 _MOST_ELEMENTS_READ = 4096  # of a tensor; a larger one is known by its version
 _ABSENT = object()
 _LIBRARIES = sys.stdlib_module_names | {"wavefuse", "numpy", "ml_dtypes", "torch"}
-_RESTLESS = {"random", "time", "datetime", "os", "posix", "secrets", "uuid", "contextvars", "thread", "queue"}
+_RESTLESS = {
+    "random",
+    "time",
+    "datetime",
+    "os",
+    "posix",
+    "secrets",
+    "uuid",
+    "contextvars",
+    "thread",
+    "queue",
+    "sys",
+}
 _REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "globals", "eval", "attrgetter", "asdict", "astuple"}
 _CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
 _NAMED_BY_USE = {"__eq__", "__repr__"}  # in a dataclass these read every field, so they count only if used
@@ -169,8 +182,11 @@ class _Walk:
             self._pending += [getattr(x, name, None) for name in _WRAPPED]
         elif isinstance(x, types.BuiltinFunctionType | types.MethodWrapperType):
             self._pending.append(x.__self__)
+        elif isinstance(x, weakref.ref):
+            self._pending.append(self._probe(x))
         elif isinstance(x, np.ndarray) or arrays.is_tensor(x):
             self._probe(_contents, x)
+            self._pending += x.flat if isinstance(x, np.ndarray) and x.dtype.hasobject else ()
         elif isinstance(x, Iterator) or _is_restless(type(x).__module__) or _is_random_method(x):
             self.probes.append(NEVER)
         elif type(x).__module__.startswith("wavefuse."):
@@ -230,7 +246,7 @@ class _Walk:
     def _container(self, x: Any) -> None:
         if isinstance(x, tuple | frozenset):
             self._pending += x
-        elif isinstance(x, list | dict | set | collections.deque | types.MappingProxyType):
+        elif isinstance(x, list | dict | set | collections.deque | types.MappingProxyType | MappingView):
             items = list(_items(x))
             self._probe(_holds_items, x, len(x), items)
             self._pending += items
@@ -260,6 +276,11 @@ class _Walk:
 
 def _is_random_method(x: object) -> bool:
     return callable(x) and _is_restless(getattr(x, "__module__", None))
+
+
+def names_global(function: object, name: str) -> bool:
+    code = getattr(function, "__code__", None)
+    return isinstance(code, types.CodeType) and name in _mentions(code).globals
 
 
 def probes(*roots: object) -> tuple[Probe, ...]:

@@ -5,6 +5,8 @@ import dataclasses
 import itertools
 import math
 import signal
+import weakref
+from typing import Any
 
 import numpy as np
 import pytest
@@ -223,6 +225,9 @@ def test_numbers_that_do_not_fit():
         lambda x, k: x[k : k + 2],
         lambda x, k: x[:k] * 2,
         lambda x, k: x * math.sqrt(k),
+        lambda x, k: x * float(np.sqrt(k)),
+        lambda x, k: x + k if type(k) is int else x,
+        lambda x, k: x + int.bit_length(k),
         lambda x, k: x * int(str(k)[-1]),
     ],
 )
@@ -300,6 +305,17 @@ def test_closures_and_functions_that_change_what_they_read():
         assert (scaled(x), counted(x), model.count(x)) == (k, k - 1, k)
     assert len({noisy(x).item() for _ in range(3)}) == 3
     assert len(scaled._programs) == 2
+
+
+def test_state_behind_a_weak_reference_a_view_or_an_array():
+    settings, table = Settings(), {"k": 1}
+    weak, values, held = weakref.ref(settings), table.values(), np.array([settings])
+    factors: list[Any] = [weak, lambda: held[0], lambda: Settings(sum(values))]
+    for factor in factors:
+        f = wf.jit(lambda x, factor: x * factor().scale, device="ref")
+        for k in (2, 3):
+            settings.scale = table["k"] = k
+            assert f(ramp(1), factor) == k
 
 
 def test_state_that_is_not_read_costs_no_trace():
