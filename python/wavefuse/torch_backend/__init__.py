@@ -2,6 +2,7 @@
 
 AOTAutograd gives forward and backward graphs of ATen operators. partition.py cuts each into regions,
 rewrite.py puts a call in a region's place, and region.py compiles it by the rules of operators.py.
+checks.py, overlap.py, probe.py and rounding.py each keep a part of eager's behaviour that tracing would lose.
 """
 
 from __future__ import annotations
@@ -15,16 +16,23 @@ import torch
 from torch import fx
 from torch._functorch import config as functorch_config
 from torch._functorch.aot_autograd import aot_module_simplified, make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
+from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicOutputShapeException
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from ..program import compile_flags
+from .checks import LASTING_CHECKS, keep_checks
 from .operators import decompositions
+from .overlap import Aliasing, guarded, in_pytorch, refused_write
 from .partition import update_in_place
 from .region import FallbackWarning, Settings
 from .report import Report
 from .rewrite import Rewrite
+from .rounding import split_training_step
 
 __all__ = ["FallbackWarning", "Report", "backend", "explain"]
+
+_NEEDS_DATA = (GuardOnDataDependentSymNode, DataDependentOutputException, DynamicOutputShapeException)
 
 
 def aot_arguments(options: Mapping[str, Any] | None, dry_run: bool = False) -> dict[str, Any]:
@@ -48,8 +56,8 @@ def aot_arguments(options: Mapping[str, Any] | None, dry_run: bool = False) -> d
     return {
         "fw_compiler": functools.partial(compile_graph, "forward"),
         "bw_compiler": torch._dynamo.disable(functools.partial(compile_graph, "backward")),
-        "partition_fn": min_cut_rematerialization_partition,
-        "decompositions": decompositions(),
+        "partition_fn": split_training_step,
+        "decompositions": {**decompositions(), **LASTING_CHECKS},
         "keep_inference_input_mutations": True,
     }
 
@@ -58,7 +66,25 @@ def _compile(module: fx.GraphModule, examples: Sequence[Any], arguments: dict[st
     if any(isinstance(x, list | tuple | dict) for x in examples):  # compiled autograd passes a list
         again = functools.partial(_compile, arguments=arguments)
         return torch._dynamo.utils.flatten_graph_inputs(module, examples, again)
-    return aot_module_simplified(module, examples, **arguments)
+    if not isinstance(module, fx.GraphModule):  # the wrapper that flattens such a list
+        return aot_module_simplified(module, examples, **arguments)
+    if reason := refused_write(module):
+        return in_pytorch(module, reason)
+    checks = keep_checks(module)
+    compiled: Any = _trace(module, examples, arguments)
+    compiled.checks = checks
+    return compiled
+
+
+def _trace(module: fx.GraphModule, examples: Sequence[Any], arguments: dict[str, Any]) -> Any:
+    try:
+        compiled = aot_module_simplified(module, examples, **arguments)
+    except _NEEDS_DATA:
+        return in_pytorch(module, "tracing it needs a size or a number that depends on data")
+    context = TracingContext.try_get()
+    inputs = context.fw_metadata.input_info if context and context.fw_metadata else []
+    written = [x.mutates_data for x in inputs]
+    return guarded(compiled, module, Aliasing(module.graph, examples, written)) if any(written) else compiled
 
 
 def backend(

@@ -6,6 +6,7 @@ a rule converts its operands to the dtype of the result, and never relies on the
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,13 +15,17 @@ from typing import Any
 import torch
 from torch import fx
 
+from .. import ops
 from .._library import MAX_RANK, Error
-from ..dtypes import DType, as_dtype, bool_, f32
+from ..dtypes import DType, as_dtype, bool_, f32, i32, i64, u8
 from ..trace import Extent, Size, Tensor, Trace
+from .probe import operator_refusal
 from .sizes import Symbols, Unsupported, fold, formula
 
 RULES: dict[Any, Callable[..., Any]] = {}
 VIEWS: set[Any] = set()
+# The least f32 that eager rounds past the largest fp8 number. A tie goes to the even one, which 448 is.
+_FP8_OVERFLOW = {"f8e4m3fn": 464 + 2.0**-15, "f8e4m3fnuz": 248, "f8e5m2": 61440, "f8e5m2fnuz": 61440}
 
 
 def tensors_of(node: fx.Node) -> list[torch.Tensor]:
@@ -41,6 +46,18 @@ def working(dtype: DType) -> DType:
     return f32 if dtype.is_float and dtype.bytes < 4 else dtype
 
 
+def convert(x: Tensor, dtype: DType) -> Tensor:
+    """Eager's cast. Unlike the trace's, it narrows a float by way of f32, overflows to fp8 and wraps to a byte."""
+    if dtype.name in _FP8_OVERFLOW:
+        x = x.cast(f32)
+        x = ops.where(abs(x) >= float(_FP8_OVERFLOW[dtype.name]), x * math.inf, x)
+    elif dtype.is_float and dtype.bytes < 4 <= x.dtype.bytes and x.dtype is not f32:
+        x = x.cast(f32)
+    elif x.dtype.is_float and dtype.bytes == 1 and dtype is not bool_:
+        x = x.cast(i64 if dtype is u8 else i32)
+    return x.cast(dtype)
+
+
 @dataclass
 class Call:
     """What a rule knows of the node that it lowers. `dtype` and `shape` are those of its first result."""
@@ -50,6 +67,7 @@ class Call:
     dtype: DType
     shape: list[Extent]
     shapes: list[list[Extent]]
+    is_tested: bool  # a comparison, or the like, depends on the result
 
     def exactly(self, x: Any, dtype: DType | None = None) -> Tensor:
         """`x` in the result's dtype, rounded if it was anything else."""
@@ -58,10 +76,12 @@ class Call:
             return x
         if isinstance(x, complex):
             raise Unsupported("a complex operand")
-        return self.trace.constant(x).cast(dtype)
+        return convert(self.trace.constant(x), dtype)
 
     def operand(self, x: Any) -> Tensor:
         """`x` for arithmetic. As in PyTorch, a single number is not rounded to a narrow float first."""
+        if self.dtype.name in _FP8_OVERFLOW:
+            raise Unsupported("it is arithmetic in fp8")
         if isinstance(x, int | float) and self.dtype.is_float:
             return self.trace.constant(float(x))
         if isinstance(x, Size) or (isinstance(x, Tensor) and not x.shape and x.dtype is not self.dtype):
@@ -107,14 +127,14 @@ class Lowering:
             raise Unsupported(f"an operand is a {type(example).__name__}")
         return self.sizes([example])[0]
 
-    def lower(self, node: fx.Node) -> None:
+    def lower(self, node: fx.Node, is_tested: bool = False) -> None:
         args: Any = fx.node.map_arg(node.args, self.value)
         if node.target is operator.getitem:
             self.values[node] = args[0][args[1]]
             return
         examples = tensors_of(node)
         shapes = [self.sizes(x.shape) for x in examples]
-        call = Call(self.trace, node, as_dtype(examples[0].dtype), shapes[0], shapes)
+        call = Call(self.trace, node, as_dtype(examples[0].dtype), shapes[0], shapes, is_tested)
         result = RULES[node.target](call, *args, **fx.node.map_arg(node.kwargs, self.value))
         parts = [result] if isinstance(result, Tensor) else result
         parts = [call.exactly(x, as_dtype(e.dtype)) for x, e in zip(parts, examples, strict=True)]
@@ -122,6 +142,12 @@ class Lowering:
             x if list(x.shape) == shape else x.expand(shape) for x, shape in zip(parts, shapes, strict=True)
         ]
         self.values[node] = parts[0] if isinstance(result, Tensor) else parts
+
+    def round(self, node: fx.Node) -> None:
+        """From here on, a narrow float has the value that it would have in memory."""
+        x = self.values[node]
+        if isinstance(x, Tensor) and x.dtype.is_float and x.dtype.bytes == 2:
+            self.values[node] = x.cast(x.dtype)
 
 
 def _check_tensors(node: fx.Node, on_gpu: bool) -> None:
@@ -144,6 +170,14 @@ def _check_tensors(node: fx.Node, on_gpu: bool) -> None:
         raise Unsupported("its result starts inside its storage")
 
 
+def _check_eager(node: fx.Node) -> None:
+    if node.target in VIEWS or node.target is torch.ops.aten.slice_scatter.default:
+        return  # they take no number but places, which tracing checks
+    args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda operand: operand.meta["val"])
+    if reason := operator_refusal(node.target, args, kwargs):
+        raise Unsupported(reason)
+
+
 def try_node(node: fx.Node, symbols: Symbols, on_gpu: bool) -> list[Any]:
     """Lowers a node on its own, to see whether it can be. Gives the symbols that it needs."""
     if node.target not in RULES:
@@ -162,4 +196,5 @@ def try_node(node: fx.Node, symbols: Symbols, on_gpu: bool) -> list[Any]:
         raise Unsupported(str(error)) from None
     except Exception as error:  # such as a symbolic axis; PyTorch can still run the node
         raise Unsupported(f"its rule does not cover these arguments ({error!r})") from None
+    _check_eager(node)
     return list(lowering.dims)

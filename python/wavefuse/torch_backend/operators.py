@@ -15,12 +15,14 @@ from typing import Any, TypeVar
 import torch
 from torch._decomp import get_decompositions
 from torch._decomp.decompositions import native_batch_norm_helper
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
+from torch.utils import _pytree as pytree
 
 from .. import ops
-from ..dtypes import as_dtype, bool_, f64, i32, i64
+from ..dtypes import as_dtype, bool_, f32, f64, i32, i64
 from ..trace import Extent, Size, Tensor
 from .lowering import RULES, VIEWS, Call, working
+from .probe import operator_refusal
 from .sizes import Unsupported
 
 Rule = Callable[..., Any]
@@ -39,7 +41,19 @@ DECOMPOSED = """
 @functools.cache
 def decompositions() -> dict[Any, Any]:
     table = get_decompositions([getattr(torch.ops.aten, name) for name in DECOMPOSED])
-    return {**table, torch.ops.aten._native_batch_norm_legit_no_training.default: _frozen_batch_norm}
+    table[torch.ops.aten._native_batch_norm_legit_no_training.default] = _frozen_batch_norm
+    return {target: functools.partial(_decompose, target, steps) for target, steps in table.items()}
+
+
+def _decompose(target: Any, steps: Rule, *args: Any, **kwargs: Any) -> Any:
+    """An operator stays whole if its steps would hide eager's error, or ask about a size that depends on data."""
+    tensors = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+    if free_unbacked_symbols([size for x in tensors for size in x.shape]):
+        return NotImplemented
+    can_shrink = not any(word in target.name() for word in ("backward", "group_norm"))
+    if can_shrink and operator_refusal(target, args, kwargs):
+        return NotImplemented
+    return steps(*args, **kwargs)
 
 
 def _frozen_batch_norm(
@@ -72,7 +86,7 @@ def _direct(op: str) -> Rule:
     return lambda c, *operands: c.trace.apply(op, *map(c.operand, operands))
 
 
-for _name in ("neg", "abs", "exp", "exp2", "log", "log2", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf"):
+for _name in ("neg", "abs", "exp", "exp2", "log2", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf"):
     rule(_name)(_direct(_name))
 for _name in ("sigmoid", "relu", "silu", "maximum", "minimum"):
     rule(_name)(_direct(_name))
@@ -119,7 +133,6 @@ rule("isnan")(lambda c, x: x != x)
 rule("isinf")(lambda c, x: abs(x) == math.inf if x.dtype.is_float else c.filled(False))
 rule("isposinf")(lambda c, x: x == math.inf if x.dtype.is_float else c.filled(False))
 rule("isneginf")(lambda c, x: x == -math.inf if x.dtype.is_float else c.filled(False))
-rule("log10")(lambda c, x: ops.log2(c.operand(x)) * math.log10(2))
 rule("gelu")(lambda c, x, approximate="none": ops.gelu_tanh(x) if approximate == "tanh" else ops.gelu(x))
 rule("where.self")(lambda c, condition, a, b: ops.where(condition, c.exactly(a), c.exactly(b)))
 rule("masked_fill.Scalar masked_fill.Tensor")(lambda c, x, mask, value: ops.where(mask, c.exactly(value), x))
@@ -179,6 +192,22 @@ def power(c: Call, base: Tensor, exponent: Any) -> Tensor:
 @rule("sign sgn")
 def sign(c: Call, x: Tensor) -> Tensor:
     return x if x.dtype is bool_ else (x > 0).cast(c.dtype) - (x < 0).cast(c.dtype)
+
+
+@rule("log")
+def log(c: Call, operand: Tensor) -> Tensor:
+    """floor(log(x) / log(10)) needs the last bit right, as eager has it."""
+    x = c.operand(operand)
+    return ops.log(x.cast(f64) if c.is_tested and c.dtype is f32 else x)
+
+
+@rule("log10")
+def log10(c: Call, operand: Tensor) -> Tensor:
+    """From the nearest power of ten, so that it is exact there and rises through it."""
+    x = c.operand(operand).cast(working(c.dtype))
+    least, most = (-307, 308) if c.dtype is f64 else (-37, 38)
+    whole = ops.clamp(ops.round(ops.log2(x) * math.log10(2)), least, most)
+    return whole + ops.log2(x / 10.0**whole) * math.log10(2)
 
 
 # In both, the error of rounding u cancels in the quotient (Higham, Accuracy and Stability, section 1.14.1).
@@ -439,6 +468,8 @@ def _moments(c: Call, x: Tensor, dim: Any, correction: Any) -> tuple[Tensor, Ten
 def var_mean(
     c: Call, x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool = False
 ) -> list[Tensor]:
+    if x.dtype is f32 and c.example(0).is_cpu:
+        x = x.cast(f64)  # as eager does there, so the squares have its range
     return [moment.reshape(c.shape) for moment in _moments(c, x, dim, correction)]
 
 
@@ -455,6 +486,8 @@ def vector_norm(c: Call, operand: Tensor, ord: Any = 2, dim: Any = None, *_: Any
         norm = _reduce(ops.max if ord > 0 else ops.min, x, dim)
     elif ord == 0:
         norm = _reduce(ops.sum, ops.ne(x, 0), dim)
+    elif all(x.shape[axis] == 1 for axis in _axes(x, dim)):
+        norm = x  # its power could overflow
     else:
         norm = power(c, _reduce(ops.sum, power(c, x, ord), dim), 1 / ord)
     return norm.reshape(c.shape)

@@ -18,7 +18,9 @@ from typing import Any
 import torch
 from torch import fx
 
+from .checks import CHECKS
 from .lowering import VIEWS, tensors_of, try_node
+from .rounding import tested
 from .sizes import Symbols, Unsupported, formula, typical
 
 aten = torch.ops.aten
@@ -90,6 +92,7 @@ class Partition:
         self.floating: set[fx.Node] = set()
         self.left: dict[fx.Node, str] = {}  # what stays with PyTorch, in order, and why
         self.needs: dict[fx.Node, list[Any]] = {}  # the symbols of fused and floating nodes
+        self.tested = tested(graph)
         self._sort_nodes()
         self._position = {node: k for k, node in enumerate(self.left)}
         self._slot: dict[fx.Node, int] = {}
@@ -168,10 +171,10 @@ class Partition:
             self._slot[store] = max([self._ready(store, first), *map(self._after, others)])
 
     def _bounds(self) -> tuple[dict[fx.Node, int], dict[fx.Node, int]]:
-        """Nothing moves past a node that may write to its inputs."""
+        """Nothing moves past a node that may write to its inputs, or past a check."""
         barriers, first = [-1], {}
         for node in self.graph.nodes:
-            if node in self.left and mutates(node):
+            if node in self.left and (mutates(node) or node.target in CHECKS):
                 barriers.append(self._position[node])
             first[node] = barriers[-1] + 1
         barriers.append(len(self.left))

@@ -17,7 +17,7 @@ from ..devices import HOST
 from ..program import Program, Runner, Site, Variant, runner
 from ..strides import StrideRules, apply_rules, stride_rules
 from .lowering import Lowering, is_host_scalar, tensors_of
-from .partition import Partition
+from .partition import STORE, Partition
 from .sizes import evaluate, formula, typical
 
 # These come before any launch, and say that the case is beyond us rather than that something is broken.
@@ -32,6 +32,15 @@ class FallbackWarning(UserWarning):
 class Settings:
     device: str | None = None  # for CPU tensors
     compile_options: dict[str, int] = field(default_factory=dict)
+
+
+def _is_misaligned(x: torch.Tensor) -> bool:
+    return bool(x.data_ptr() % x.element_size())
+
+
+def _aligned_copy(x: torch.Tensor) -> torch.Tensor:
+    whole = x.detach().as_strided([arrays.extent(x.shape, x.stride())], [1])
+    return whole.view(torch.uint8).clone().view(x.dtype).as_strided(x.shape, x.stride())
 
 
 class Region:
@@ -50,6 +59,7 @@ class Region:
         self.tensors = [node for node in inputs if node not in self.scalars]
         self.symbols = list(dict.fromkeys(s for node in self.nodes for s in partition.needs[node]))
         self.programs: dict[Hashable, Program] = {}
+        self._realigns = False  # whether a misaligned tensor has come, so that each call must look for one
 
     def _add(self, node: fx.Node, inputs: dict[fx.Node, None]) -> None:
         for operand in node.all_input_nodes:
@@ -66,8 +76,11 @@ class Region:
 
         def fused(*args: Any) -> Any:
             try:
-                return call(specialize, args)
+                return self._run_aligned(call, args) if self._realigns else call(specialize, args)
             except Error as error:
+                if not self._realigns and any(map(_is_misaligned, args[: len(self.tensors)])):
+                    self._realigns = True
+                    return fused(*args)
                 if error.status not in _DECLINED:
                     raise
                 warnings.warn(f"wavefuse left a region to PyTorch: {error}", FallbackWarning, stacklevel=1)
@@ -132,11 +145,33 @@ class Region:
             lowering.values[node] = trace.input(f"in{i}", x.dtype, shape, apply_rules(known, shape))
         for i, node in enumerate(self.scalars):
             lowering.values[node] = trace.scalar(f"scalar{i}", node.meta["val"].dtype)
+        rounded = self._rounded()
         for node in self.nodes:
-            lowering.lower(node)
+            lowering.lower(node, node in self.partition.tested)
+            if node in rounded:
+                lowering.round(node)
         for i, node in enumerate(self.outputs):
             trace.output(f"out{i}", lowering.values[node], lowering.sizes(node.meta["val"].stride()))
         return trace.compile(self._site().device, **self._settings.compile_options)
+
+    def _rounded(self) -> set[fx.Node]:
+        """What leads to a test, and what is both written and used here: each tensor has one value."""
+        consumers, outputs = self.partition.consumers, set(self.outputs)
+
+        def is_written_and_used(node: fx.Node) -> bool:
+            stores = [user.target is STORE for user in consumers[node] if user in self.nodes]
+            return (node in outputs or any(stores)) and not all(stores)
+
+        return {node for node in self.members if node in self.partition.tested or is_written_and_used(node)}
+
+    def _run_aligned(self, call: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        """Our kernels need elements at multiples of their size, which weights mapped from a file may not be."""
+        copies = {i: _aligned_copy(x) for i, x in enumerate(args[: len(self.tensors)]) if _is_misaligned(x)}
+        results = call(self._specialize, tuple(copies.get(i, x) for i, x in enumerate(args)))
+        for i, copy in copies.items():
+            if any(user.target is STORE and user.args[0] is self.tensors[i] for user in self.members):
+                args[i].data.copy_(copy)
+        return results
 
     def _run_in_pytorch(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         values = dict(zip(self.tensors + self.scalars, args, strict=False))

@@ -9,7 +9,9 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.fx.experimental.symbolic_shapes import size_hint
 
+_GUESS = 64
 _FOLDS = {
     "Add": "add",
     "Mul": "mul",
@@ -61,8 +63,8 @@ def evaluate(size: Any, symbol: Callable[[Any], int]) -> int:
 
 
 def typical(size: Any) -> int:
-    """A size or stride in the example that the graph was traced with."""
-    return int(size.node.hint if isinstance(size, torch.SymInt) else size)
+    """A size or stride in the example that the graph was traced with. One that depends on data is a guess."""
+    return int(size_hint(size, fallback=_GUESS))
 
 
 class Symbols:

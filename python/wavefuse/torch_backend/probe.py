@@ -1,0 +1,69 @@
+"""Asks eager PyTorch whether an operator can raise for its arguments.
+
+Tracing uses fake tensors, which skip the checks inside eager's kernels: a number that the dtype cannot hold, a
+dtype without a kernel, an integer divided by zero. In place of a copy of those rules, we run the operator on a
+few elements, with extremes for whatever is not known until run time. If it raises, the node stays with PyTorch,
+which then raises on exactly the calls where eager does.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch._dispatch.python import no_python_dispatcher
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import _disable_current_modes
+
+from .sizes import typical
+
+_HUGE = 1 << 62
+_SIZES = {"size", "repeats", "normalized_shape", "pad"}
+_PLACES = {"start": 0, "end": 2, "step": 1, "index": 0}
+
+
+def _few(size: Any) -> int:
+    return max(0, min(typical(size), 2))
+
+
+def _extreme(x: Any, is_high: bool) -> Any:
+    if isinstance(x, torch.SymInt):
+        if is_high or statically_known_true(x >= 0):
+            return _HUGE if is_high else int(statically_known_true(x > 0))
+        return -_HUGE
+    if isinstance(x, torch.SymFloat | torch.SymBool):
+        return 1e300 * is_high if isinstance(x, torch.SymFloat) else is_high
+    if not isinstance(x, torch.Tensor):
+        return x
+    value: float = is_high
+    if is_high and x.dtype is not torch.bool:
+        value = (torch.finfo if x.is_floating_point() else torch.iinfo)(x.dtype).max
+    return torch.full([*map(_few, x.shape)], value, dtype=x.dtype, device=x.device)
+
+
+def refusal(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+    """What a function of fake tensors can raise on real ones, which it may write to."""
+    with _disable_current_modes(), no_python_dispatcher(), torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            for is_high in (False, True):
+                small = pytree.tree_map(lambda x, high=is_high: _extreme(x, high), (args, kwargs))
+                function(*small[0], **small[1])
+        except Exception as error:
+            return f"eager PyTorch can raise: {str(error).partition(chr(10))[0]}"
+    return None
+
+
+def operator_refusal(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
+    """The same for an ATen operator, whose sizes and places must shrink with its tensors."""
+
+    def shrink(name: str, x: Any) -> Any:
+        if isinstance(x, torch.Tensor):
+            return x
+        return [*map(_few, x)] if name in _SIZES else _PLACES.get(name, x)
+
+    names = [argument.name for argument in target._schema.arguments]
+    return refusal(target, [*map(shrink, names, args)], {name: shrink(name, x) for name, x in kwargs.items()})
