@@ -61,6 +61,31 @@ def tiny_gpt2():
     return transformers.GPT2LMHeadModel(config)
 
 
+def check_pretrained(name):
+    model = transformers.AutoModelForCausalLM.from_pretrained(name)
+    assert any(p.data_ptr() % p.element_size() for p in model.parameters())
+    tokens, report = torch.tensor([[1, 5, 7, 9, 3]]), Report()
+    compiled = torch.compile(model, backend=backend, fullgraph=True, options={"report": report})
+    with torch.no_grad():
+        torch.testing.assert_close(compiled(tokens).logits, model(tokens).logits, rtol=1e-4, atol=1e-5)
+    assert report.fused["native_layer_norm"] == 2 * model.config.n_layer + 1
+
+
+def test_gpt2_runs_from_a_file_whose_header_is_not_padded(tmp_path):
+    tiny_gpt2().save_pretrained(tmp_path)
+    file = tmp_path / "model.safetensors"
+    content = file.read_bytes()
+    length = int.from_bytes(content[:8], "little")
+    header, weights = content[8 : 8 + length], content[8 + length :]
+    file.write_bytes((length + 1).to_bytes(8, "little") + header + b" " + weights)
+    check_pretrained(tmp_path)
+
+
+@pytest.mark.full
+def test_stock_gpt2_runs():
+    check_pretrained("openai-community/gpt2")
+
+
 @pytest.mark.parametrize(("make", "dynamic"), [(tiny_llama, False), (tiny_gpt2, True)])
 def test_a_training_step_gives_eagers_gradients(make, dynamic):
     eager, report = make(), Report()
