@@ -52,7 +52,7 @@ static void one_file_serves_three_chips(void)
     wf_free(again);
     REFUSED(wf_export(imported, chips, 1, &again, &again_length), WF_ERR_UNSUPPORTED, "compile its trace");
     char *text;
-    REFUSED(wf_show(imported, NULL, 0, WF_VIEW_IR, &text, NULL), WF_ERR_UNSUPPORTED, "no LLVM IR");
+    REFUSED(wf_show(imported, NULL, 0, WF_VIEW_IR, &text, NULL), WF_ERR_UNSUPPORTED, "no steps or LLVM IR");
     wf_free(alone);
     wf_free(bytes);
     wf_program_free(imported);
