@@ -99,6 +99,19 @@ void wf_call_site_init(wf_call_site *site, const wf_intrinsic *intrinsic, const 
                            .typical_dims = typical_dims};
 }
 
+wf_intrinsic_geometry wf_ask_geometry(wf_call_site *site, const wf_intrinsic *intrinsic,
+                                      const wf_target *target, uint32_t flags)
+{
+    site->call.target = target->name;
+    site->call.wave_size = target->wave_size;
+    site->call.compute_units = target->compute_units;
+    site->call.lds_bytes = target->lds_per_group;
+    site->call.flags = flags;
+    wf_intrinsic_geometry geometry = {0};
+    intrinsic->geometry(&site->call, &geometry);
+    return geometry;
+}
+
 /* ---- Registering ---- */
 
 static wf_status check_bitcode(const wf_intrinsic *in)

@@ -3,6 +3,7 @@
 #define WF_JIT_INTRINSIC_H
 
 #include "base/hash.h"
+#include "base/target.h"
 #include "jit/size.h"
 
 /* An intrinsic that ships with the library, and the code that the build made of its kernels. */
@@ -37,5 +38,8 @@ typedef struct {
 /* Fills all but the target's part. */
 void wf_call_site_init(wf_call_site *site, const wf_intrinsic *intrinsic, const wf_tensor_type *operands,
                        int64_t attribute, wf_sizes *sizes, const int64_t *typical_dims);
+/* Fills the target's part, and calls the geometry rule. Its answer is not checked. */
+wf_intrinsic_geometry wf_ask_geometry(wf_call_site *site, const wf_intrinsic *intrinsic,
+                                      const wf_target *target, uint32_t flags);
 
 #endif

@@ -70,11 +70,11 @@ static const char *explain_compile(wf_compiled *compiled, int id, const int64_t 
     return reason;
 }
 
-static wf_status load_or_build(wf_compiled *compiled, int id, const int64_t *dims, wf_variant **variant,
-                               wf_origin *origin)
+static wf_status load_or_build(wf_compiled *compiled, int id, wf_digest key, const int64_t *dims,
+                               wf_variant **variant, wf_origin *origin)
 {
     const char *miss = NULL;
-    WF_TRY(wf_find_cached(compiled, id, NULL, variant, &miss));
+    WF_TRY(wf_find_cached(compiled, id, key, NULL, variant, &miss));
     if (*variant) {
         *origin = (wf_origin){.source = WF_FROM_DISK, .reason = "found in the disk cache"};
         wf_cache_events[WF_FROM_DISK]++;
@@ -86,7 +86,7 @@ static wf_status load_or_build(wf_compiled *compiled, int id, const int64_t *dim
     wf_log(WF_LOG_INFO, "compiling: %s", origin->reason);
     WF_TRY(wf_build_variant(compiled, id, 0, false, variant));
     wf_cache_events[WF_FROM_COMPILER]++;
-    wf_status status = wf_keep_cached(compiled, id, NULL, *variant);
+    wf_status status = wf_keep_cached(compiled, id, key, NULL, *variant);
     if (status != WF_OK)
         wf_variant_release(*variant);
     return status;
@@ -99,12 +99,13 @@ static wf_status obtain(wf_compiled *compiled, int id, const int64_t *dims, wf_v
         *origin = (wf_origin){.source = WF_FROM_COMPILER, .reason = "the reference evaluator needs no code"};
         return wf_build_variant(compiled, id, 0, false, variant);
     }
-    wf_digest key = wf_variant_key(compiled, id);
+    wf_digest key;
+    WF_TRY(wf_variant_key(compiled, id, &key));
     *origin = (wf_origin){.source = WF_FROM_MEMORY};
     *variant = compiled->flags & WF_NO_CACHE ? NULL : wf_memory_find_variant(key, id);
     if (*variant)
         return WF_OK;
-    WF_TRY(load_or_build(compiled, id, dims, variant, origin));
+    WF_TRY(load_or_build(compiled, id, key, dims, variant, origin));
     (*variant)->key = key;
     return WF_OK;
 }

@@ -33,7 +33,7 @@ struct wf_signature {
 
 typedef struct {
     wf_executable executable;
-    wf_digest key;   /* of all that decides its code, but for the compiler; zero if it was imported */
+    wf_digest key;   /* wf_variant_key; zero if it was imported */
     wf_digest trace; /* the digest of the trace whose names its explanation uses */
     int tuning;
     atomic_int references;

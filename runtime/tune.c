@@ -139,7 +139,7 @@ wf_status wf_tune(wf_compiled *compiled, wf_device_state *device, const wf_bindi
     const char *gpu = device->driver->description, *miss;
     if (!has_work(binding))
         return WF_OK;
-    WF_TRY(wf_find_cached(compiled, binding->variant_id, gpu, winner, &miss));
+    WF_TRY(wf_find_cached(compiled, binding->variant_id, binding->variant->key, gpu, winner, &miss));
     if (*winner)
         return WF_OK;
     wf_log(WF_LOG_INFO, "tuning the \"%s\" variant on %s", wf_variant_name(binding->variant_id),
@@ -148,7 +148,7 @@ wf_status wf_tune(wf_compiled *compiled, wf_device_state *device, const wf_bindi
     (*winner)->references++;
     wf_status status = measure(compiled, device, binding, winner);
     if (status == WF_OK)
-        return wf_keep_cached(compiled, binding->variant_id, gpu, *winner);
+        return wf_keep_cached(compiled, binding->variant_id, binding->variant->key, gpu, *winner);
     if (status != WF_ERR_MEMORY)
         return status;
     /* A full GPU can still run the launch itself. */

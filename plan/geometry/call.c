@@ -12,12 +12,7 @@ bool wf_choose_call(wf_planner *p, wf_plan *plan)
     wf_call_site site;
     wf_call_site_init(&site, plan->intrinsic, prim->operand_types, prim->node.number.i, p->sizes,
                       p->request->typical_dims);
-    site.call.target = target->name;
-    site.call.wave_size = target->wave_size;
-    site.call.compute_units = target->compute_units;
-    site.call.lds_bytes = target->lds_per_group;
-    site.call.flags = p->request->flags;
-    plan->intrinsic->geometry(&site.call, &g->call);
+    g->call = wf_ask_geometry(&site, plan->intrinsic, target, p->request->flags);
     if (!g->call.entry || g->call.groups < 0 || g->call.block < 1 || g->call.block > WF_MAX_BLOCK ||
         g->call.lds_bytes < 0 || g->call.lds_bytes > target->lds_per_group)
         return false;

@@ -7,13 +7,16 @@
 
 /* keys.c */
 
-wf_digest wf_variant_key(const wf_compiled *compiled, int id);
+/* Of all that decides the variant's code, but for the compiler. Names and default values are left out, so
+ * traces that differ only in those share their code. */
+wf_status wf_variant_key(const wf_compiled *compiled, int id, wf_digest *key);
 /* A variant from the disk cache, or NULL with the reason in `miss`; and its opposite. `winner_on` is NULL for
  * the planner's variant, else the description of the device whose fastest variant is meant. Only running out
  * of memory is an error: the cache may fail in any other way. */
-wf_status wf_find_cached(const wf_compiled *compiled, int id, const char *winner_on, wf_variant **variant,
-                         const char **miss);
-wf_status wf_keep_cached(const wf_compiled *compiled, int id, const char *winner_on, wf_variant *variant);
+wf_status wf_find_cached(const wf_compiled *compiled, int id, wf_digest key, const char *winner_on,
+                         wf_variant **variant, const char **miss);
+wf_status wf_keep_cached(const wf_compiled *compiled, int id, wf_digest key, const char *winner_on,
+                         wf_variant *variant);
 
 /* in_memory.c. What it gives is a new reference, or NULL if there is none. */
 

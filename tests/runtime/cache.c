@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
+#include "jit/intrinsic.h"
 #include "runtime/files.h"
 #include "tests/runtime/support.h"
 
@@ -176,6 +177,49 @@ static void traces_that_differ_in_names_share_code(uint32_t forget)
     forget_all();
 }
 
+/* A copy of a built-in intrinsic, whose rule changes as if its plugin had been rebuilt. */
+static enum { AS_BUILT_IN, MORE_GROUPS, YET_MORE_GROUPS, MORE_LDS, FEWER_WAVES, A_PARAMETER, EDITS } edit;
+
+static void edited_geometry(const wf_intrinsic_call *call, wf_intrinsic_geometry *g)
+{
+    ((const wf_intrinsic *)call->user)->geometry(call, g);
+    if (edit == MORE_GROUPS || edit == YET_MORE_GROUPS) /* the same token, for another formula */
+        g->groups = call->compute(call, WF_OP_ADD, g->groups, 1000 + edit);
+    g->lds_bytes += edit == MORE_LDS ? 16 : 0;
+    g->waves_per_simd += edit == FEWER_WAVES;
+    g->params[WF_MAX_INTRINSIC_PARAMS - 1] += edit == A_PARAMETER;
+}
+
+static void register_copy(const char *original, const char *name, const char *outer, bool edited)
+{
+    wf_intrinsic copy = *wf_find_intrinsic(original);
+    copy.user = (void *)wf_find_intrinsic(original);
+    copy.name = name;
+    copy.outer = outer;
+    copy.geometry = edited ? edited_geometry : copy.geometry;
+    MUST(wf_register_intrinsic(&copy));
+}
+
+static void each_edit_is_one_miss(const char *text)
+{
+    for (int round = 0; round < 2; round++) {
+        for (edit = AS_BUILT_IN; edit < EDITS; edit++) {
+            MUST(wf_cache_clear(WF_CACHE_MEMORY));
+            CHECKF(is_hit(text, "gfx942", 0) == round, "round %d, edit %d of\n%s", round, edit, text);
+        }
+    }
+    forget_all();
+}
+
+static void the_key_covers_a_geometry_rule(void)
+{
+    register_copy("quantize_q8_1", "edited", NULL, true);
+    each_edit_is_one_miss("dim n = 2\nx = input f32[n, 1024]\noutput y = edited(x)\n");
+    register_copy("quantize_q8_1", "outer", NULL, false);
+    register_copy("hadamard_q8_1", "edited_pair", "outer", true);
+    each_edit_is_one_miss("dim n = 2\nx = input f32[n, 1024]\noutput y = outer(hadamard(x))\n");
+}
+
 static void damaged_entries_are_rebuilt(void)
 {
     CHECK(!is_hit("x = input f32[2]\ny = add(x, 5)\noutput y\n", "gfx942", 0));
@@ -326,6 +370,7 @@ int main(int count, char **arguments)
     the_key_covers_what_changes_the_code();
     traces_that_differ_in_names_share_code(WF_CACHE_MEMORY);
     traces_that_differ_in_names_share_code(WF_CACHE_DISK);
+    the_key_covers_a_geometry_rule();
     damaged_entries_are_rebuilt();
     unusable_folders_cost_only_a_warning();
     a_full_disk_leaves_nothing_behind();
