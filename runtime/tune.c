@@ -1,5 +1,5 @@
-/* tune.c: WF_AUTOTUNE. Times the planner's geometries on a GPU, on zeroed memory of its own, and keeps the
- * fastest. */
+/* tune.c: WF_AUTOTUNE. Times the planner's geometries on a GPU, on memory of its own, and keeps the fastest.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,7 +8,7 @@
 #include "runtime/compile.h"
 #include "runtime/device.h"
 
-enum { LAUNCHES = 16, ROUNDS = 3, ZEROS_BYTES = 1 << 20 };
+enum { LAUNCHES = 16, ROUNDS = 3, CHUNK_BYTES = 1 << 20 };
 
 /* What another geometry must gain over the best so far, so that noise does not choose. */
 #define MARGIN 0.98
@@ -19,23 +19,80 @@ typedef struct {
     void **buffers;
 } trial;
 
-static wf_status allocate_zeroed(wf_driver *driver, size_t bytes, const void *zeros, void **memory)
+/* ---- Data ---- */
+
+/* Where the elements of an index come from, if they all differ once that counts 0, 1, 2 and so on; else NULL.
+ * It is a single element, a dense input or an iota, under views that repeat nothing, casts and one offset for
+ * all. */
+static const wf_node *source_of(const wf_dag *dag, wf_ref index, const int64_t *dims)
+{
+    for (const wf_node *node = &dag->nodes.at[index];; node = &dag->nodes.at[node->args[0]]) {
+        int long_axes = 0;
+        for (int axis = 0; axis < node->rank; axis++)
+            long_axes += wf_size_at(dag->sizes, node->shape[axis], dims) > 1;
+        if (long_axes == 0)
+            return node;
+        if (node->dtype != WF_I32 && node->dtype != WF_I64)
+            return NULL;
+        if (node->op == WF_OP_INPUT)
+            return dag->buffers.at[node->decl].is_dense && !dag->buffers.at[node->decl].is_stored ? node
+                                                                                                  : NULL;
+        if (node->op == WF_OP_IOTA)
+            return long_axes == 1 && wf_size_at(dag->sizes, node->shape[node->axis], dims) > 1 ? node : NULL;
+        bool offset =
+            (node->op == WF_OP_ADD || node->op == WF_OP_SUB) && dag->nodes.at[node->args[1]].rank == 0;
+        if (!offset && node->op != WF_OP_RESHAPE && node->op != WF_OP_PERMUTE && node->op != WF_OP_SLICE &&
+            node->op != WF_OP_CAST)
+            return NULL;
+    }
+}
+
+/* Equal indices in one store race, which the caller's own data may never do. */
+static bool may_race(const wf_dag *dag, const int64_t *dims)
+{
+    for (uint32_t i = 0; i < dag->results.count; i++)
+        if (dag->results.at[i].index != WF_NO_REF && !source_of(dag, dag->results.at[i].index, dims))
+            return true;
+    return false;
+}
+
+static bool holds_indices(const wf_dag *dag, uint32_t buffer, const int64_t *dims)
+{
+    for (uint32_t i = 0; i < dag->results.count; i++) {
+        wf_ref index = dag->results.at[i].index;
+        const wf_node *source = index == WF_NO_REF ? NULL : source_of(dag, index, dims);
+        if (source && source->op == WF_OP_INPUT && source->decl == buffer)
+            return true;
+    }
+    return false;
+}
+
+/* With numbers of `width` bytes that count up, or with zeros if that is 0. */
+static wf_status allocate_filled(wf_driver *driver, size_t bytes, size_t width, char *chunk, void **memory)
 {
     if (bytes)
         WF_TRY(driver->calls->alloc(driver, bytes, memory));
-    for (size_t done = 0; done < bytes; done += ZEROS_BYTES)
-        WF_TRY(driver->calls->write(driver, (char *)*memory + done, zeros,
-                                    bytes - done < ZEROS_BYTES ? bytes - done : ZEROS_BYTES));
+    for (size_t done = 0; done < bytes; done += CHUNK_BYTES) {
+        size_t length = bytes - done < CHUNK_BYTES ? bytes - done : CHUNK_BYTES;
+        memset(chunk, 0, length);
+        for (size_t at = 0; width && at < length; at += width)
+            memcpy(chunk + at, &(uint64_t){(done + at) / width}, width);
+        WF_TRY(driver->calls->write(driver, (char *)*memory + done, chunk, length));
+    }
     return WF_OK;
 }
 
-static wf_status allocate_buffers(trial *t)
+static wf_status allocate_buffers(trial *t, const wf_dag *dag)
 {
-    void *zeros = wf_calloc(1, ZEROS_BYTES);
-    wf_status status = zeros ? WF_OK : wf_out_of_memory();
-    for (uint32_t i = 0; i < t->binding.signature->buffer_count && status == WF_OK; i++)
-        status = allocate_zeroed(t->device->driver, (size_t)t->binding.spans[i], zeros, &t->buffers[i]);
-    free(zeros);
+    char *chunk = wf_malloc(CHUNK_BYTES);
+    wf_status status = chunk ? WF_OK : wf_out_of_memory();
+    for (uint32_t i = 0; i < dag->buffers.count && status == WF_OK; i++) {
+        size_t width =
+            holds_indices(dag, i, t->binding.dims) ? wf_dtypes[dag->buffers.at[i].type.dtype].bytes : 0;
+        status =
+            allocate_filled(t->device->driver, (size_t)t->binding.spans[i], width, chunk, &t->buffers[i]);
+    }
+    free(chunk);
     return status;
 }
 
@@ -47,6 +104,8 @@ static void release_buffers(trial *t)
             (void)driver->calls->release(driver, t->buffers[i]);
     free((void *)t->buffers);
 }
+
+/* ---- Trials ---- */
 
 static wf_status queue_launches(void *user)
 {
@@ -116,7 +175,7 @@ static wf_status measure(const wf_compiled *compiled, wf_device_state *device, c
     t.binding.args = (wf_launch_args){.buffers = t.buffers, .stream = launch->args.stream};
     wf_status status = wf_bind_dims(&t.binding, s, launch->dims, s->dim_count);
     if (status == WF_OK)
-        status = allocate_buffers(&t);
+        status = allocate_buffers(&t, compiled->dag);
     if (status == WF_OK)
         status = hold_trials(compiled, launch->variant_id, &t, winner);
     release_buffers(&t);
@@ -142,10 +201,15 @@ wf_status wf_tune(wf_compiled *compiled, wf_device_state *device, const wf_bindi
     WF_TRY(wf_find_cached(compiled, binding->variant_id, binding->variant->key, gpu, winner, &miss));
     if (*winner)
         return WF_OK;
-    wf_log(WF_LOG_INFO, "tuning the \"%s\" variant on %s", wf_variant_name(binding->variant_id),
-           device->name);
     *winner = binding->variant;
     (*winner)->references++;
+    const char *name = wf_variant_name(binding->variant_id);
+    if (may_race(compiled->dag, binding->dims)) {
+        wf_log(WF_LOG_INFO, "the \"%s\" variant is not tuned: made-up data could give a store equal indices",
+               name);
+        return WF_OK;
+    }
+    wf_log(WF_LOG_INFO, "tuning the \"%s\" variant on %s", name, device->name);
     wf_status status = measure(compiled, device, binding, winner);
     if (status == WF_OK)
         return wf_keep_cached(compiled, binding->variant_id, binding->variant->key, gpu, *winner);

@@ -203,6 +203,32 @@ static void tuning_happens_once_and_spares_the_data(void)
             "only one");
 }
 
+/* hipsim reports two stores to one row as a race. `index` is a formula of the input i, which holds 6, 4, 2,
+ * 0. */
+static void tuning_never_races(const char *type, const char *index, int tunings_wanted)
+{
+    char text[256];
+    (void)snprintf(text, sizeof text,
+                   "c = input f32[8, 256]\ni = input %s\nv = input f32[4, 256]\nk = %s\nstore c[k] = v\n",
+                   type, index);
+    float *c = on_device(gpu, 8 * 256, 0), *v = on_device(gpu, 4 * 256, 5), *i = on_device(gpu, 8, 0);
+    int32_t narrow[] = {6, 4, 2, 0};
+    int64_t wide[] = {6, 4, 2, 0};
+    MUST(strstr(type, "i64") ? wf_device_write(gpu, i, wide, sizeof wide)
+                             : wf_device_write(gpu, i, narrow, sizeof narrow));
+    int tunings = 0;
+    wf_set_log(count_tunings, &tunings);
+    wf_program *p = compile(text, "gfx942", WF_AUTOTUNE | WF_NO_CACHE);
+    OK(wf_launch(p, gpu, ARGS(BUFFERS(c, i, v), .stream = stream)));
+    OK(wf_device_wait(gpu, stream));
+    wf_set_log(NULL, NULL);
+    CHECKF(tunings == tunings_wanted && value_at(gpu, c + 2 * 256) == 5, "%s", text);
+    wf_program_free(p);
+    OK(wf_device_release(gpu, c));
+    OK(wf_device_release(gpu, v));
+    OK(wf_device_release(gpu, i));
+}
+
 /* Everything happens inside the capture: compiling, loading, growing the workspace, and releasing every
  * handle. */
 static void a_graph_outlives_our_handles(uint32_t flags)
@@ -251,6 +277,10 @@ int main(void)
     one_program_serves_both_xnack_settings();
     each_hip_error_reaches_the_caller();
     tuning_happens_once_and_spares_the_data();
+    tuning_never_races("i32[4]", "reshape(i, [4])", 1);
+    tuning_never_races("i64[2, 2]", "sub(cast(reshape(i, [4]), i32), 2)", 1);
+    tuning_never_races("i32[4]", "iota([4], axis=0)", 1);
+    tuning_never_races("i32[4]", "floordiv(i, 2)", 0);
     threads_share_a_workspace_if_they_share_the_stream(stream, 0);
     threads_share_a_workspace_if_they_share_the_stream(hipStreamPerThread, 1);
     workspaces_are_bounded();
