@@ -6,8 +6,6 @@
 #include "base/lock.h"
 #include "base/memory.h"
 
-enum { MAX_COMPUTE_UNITS = 4096 };
-
 wf_target_list wf_list_targets(bool amd_only)
 {
     wf_target_list list = {""};
@@ -58,8 +56,8 @@ wf_status wf_resize_target(const wf_target **target, uint32_t compute_units)
         wf_target target;
         struct resized *next;
     } *all;
-    if (compute_units > MAX_COMPUTE_UNITS)
-        return wf_fail(WF_ERR_ARGUMENT, "a chip has 1 to %d compute units, not %u", MAX_COMPUTE_UNITS,
+    if (compute_units > WF_MAX_COMPUTE_UNITS)
+        return wf_fail(WF_ERR_ARGUMENT, "a chip has 1 to %d compute units, not %u", WF_MAX_COMPUTE_UNITS,
                        compute_units);
     const wf_target *row = *target;
     int units = (int)compute_units;

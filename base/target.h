@@ -57,6 +57,8 @@ static inline bool wf_same_chip(const wf_target *a, const wf_target *b)
 /* Features after a colon, as in ":xnack-", are ignored: our code objects run under any setting. */
 wf_status wf_find_target(const char *name, const wf_target **target);
 
+enum { WF_MAX_COMPUTE_UNITS = 4096 };
+
 /* Moves `*target` from a row to the same chip with this many compute units; 0 leaves it. Equal targets stay
  * equal pointers, and last as long as the process. */
 wf_status wf_resize_target(const wf_target **target, uint32_t compute_units);

@@ -16,6 +16,7 @@ enum { MAGIC_BYTES = 8, CHECKSUM_AT = 16, CHECKED_FROM = 32, MAX_BLOCK = 1024, M
 typedef struct {
     wf_text *out; /* NULL when reading */
     const char *at, *end;
+    uint64_t version;
     wf_arena *arena;
     uint32_t row_count; /* what a size may refer to */
     wf_status status;
@@ -218,19 +219,67 @@ static void transfer_variant(codec *c, wf_variant *variant, const wf_signature *
         INDEX(c, e->aliases.at[i].input, s->buffer_count);
     }
     STRING(c, e->explanation);
-    ASSIGN(c, e->code, transfer_bytes(c, e->code, &e->code_bytes));
+}
+
+/* The place of the first listed variant with this code, and the code itself if that is this one, the last. */
+static void transfer_code(codec *c, wf_executable *const *listed, int last)
+{
+    wf_executable *e = listed[last];
+    int first = 0;
+    while (c->out && !wf_same_code(listed[first], e))
+        first++;
+    first = c->version == 1 ? last : (int)transfer_number(c, first, 0, last, "place of the code");
+    if (first == last) {
+        ASSIGN(c, e->code, transfer_bytes(c, e->code, &e->code_bytes));
+        return;
+    }
+    char *copy = make_room(c, listed[first]->code_bytes + 1, 1);
+    if (copy) {
+        e->code_bytes = listed[first]->code_bytes;
+        e->code = memcpy(copy, listed[first]->code, e->code_bytes);
+    }
+}
+
+static int transfer_id(codec *c, int id)
+{
+    int batch = (int)transfer_number(c, wf_batch_class_of(id), 0, WF_BATCH_CLASSES - 1, "batch class");
+    int length = (int)transfer_number(c, wf_length_class_of(id), 0, WF_LENGTH_CLASSES - 1, "length class");
+    int flags =
+        (int)transfer_number(c, id % WF_VARIANTS_PER_CLASS, 0, WF_VARIANTS_PER_CLASS - 1, "variant flags");
+    return wf_variant_id(batch, length) + flags;
+}
+
+/* Version 1 has a place for each of 6 lengths, 5 batches and 4 sets of flags, with a 1 where it is filled. */
+enum { V1_FLAGS = 4, V1_BATCHES = 5, V1_PLACES = 6 * V1_BATCHES * V1_FLAGS };
+
+static int read_version_1_id(codec *c, int place)
+{
+    if (!transfer_number(c, 0, 0, 1, "variant flag"))
+        return -1;
+    return wf_variant_id(place / V1_FLAGS % V1_BATCHES, place / V1_FLAGS / V1_BATCHES) + place % V1_FLAGS;
 }
 
 static void transfer_variants(codec *c, wf_variant **variants, const wf_signature *s)
 {
-    for (int id = 0; id < WF_VARIANT_IDS; id++) {
-        if (!transfer_number(c, variants[id] != NULL, 0, 1, "variant flag"))
-            continue;
-        ASSIGN(c, variants[id], c->out ? NULL : wf_variant_new());
+    int ids[WF_VARIANT_IDS] = {0}, places = 0, count = 0;
+    for (int id = 0; id < WF_VARIANT_IDS; id++)
         if (variants[id])
-            transfer_variant(c, variants[id], s);
-        else
+            ids[places++] = id;
+    places =
+        c->version == 1 ? V1_PLACES : (int)transfer_number(c, places, 0, WF_VARIANT_IDS, "variant count");
+    wf_executable *listed[WF_VARIANT_IDS];
+    for (int place = 0; place < places && c->status == WF_OK; place++) {
+        int id = c->version == 1 ? read_version_1_id(c, place) : transfer_id(c, ids[place]);
+        require(c, c->out || id < 0 || !variants[id], "list of variants");
+        if (id < 0 || c->status != WF_OK)
+            continue;
+        if (!c->out && !(variants[id] = wf_variant_new())) {
             c->status = wf_out_of_memory();
+            return;
+        }
+        transfer_variant(c, variants[id], s);
+        listed[count] = &variants[id]->executable;
+        transfer_code(c, listed, count++);
     }
 }
 
@@ -246,11 +295,12 @@ void wf_file_begin(wf_text *file, wf_digest key, size_t count)
 wf_status wf_file_add(wf_text *file, const wf_compiled *compiled, const char *text,
                       wf_variant *const *variants)
 {
-    codec c = {.out = file};
+    codec c = {.out = file, .version = WF_FORMAT_VERSION};
     transfer_string(&c, wf_compiled_target(compiled));
     size_t length_at = file->length;
     transfer_number(&c, 0, 0, 0, "length");
     transfer_number(&c, compiled->flags, 0, UINT32_MAX, "flags");
+    transfer_number(&c, compiled->target->compute_units, 1, WF_MAX_COMPUTE_UNITS, "compute units");
     transfer_string(&c, text);
     transfer_signature(&c, (wf_signature *)&compiled->signature);
     transfer_variants(&c, (wf_variant **)variants, &compiled->signature);
@@ -287,9 +337,10 @@ static wf_status read_header(codec *c, const wf_digest *key)
     transfer_raw(c, &header, sizeof header);
     if (c->status != WF_OK)
         return wf_fail(WF_ERR_FORMAT, "the program file is cut short; copy or export it again");
-    if (header.version != WF_FORMAT_VERSION)
+    c->version = header.version;
+    if (header.version < 1 || header.version > WF_FORMAT_VERSION)
         return wf_fail(WF_ERR_FORMAT,
-                       "the program file has format version %" PRIu64 ", but this library reads version %d; "
+                       "the program file has format version %" PRIu64 ", but this library reads 1 to %d; "
                        "upgrade it, or export again",
                        header.version, WF_FORMAT_VERSION);
     wf_digest sum = wf_digest_of(start + CHECKED_FROM, length - CHECKED_FROM);
@@ -330,6 +381,9 @@ static wf_status read_program(codec *c, const char *target, wf_compiled *compile
     WF_TRY(seek_program(c, compiled->target, &name));
     WF_TRY(wf_find_target(name, &compiled->target));
     NUMBER(c, compiled->flags, 0, UINT32_MAX);
+    if (c->version > 1)
+        WF_TRY(wf_resize_target(&compiled->target,
+                                transfer_number(c, 0, 1, WF_MAX_COMPUTE_UNITS, "compute units")));
     STRING(c, compiled->text);
     transfer_signature(c, &compiled->signature);
     wf_variant *variants[WF_VARIANT_IDS] = {0};

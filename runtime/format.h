@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "runtime/program.h"
 
-enum { WF_FORMAT_VERSION = 1, WF_MAX_FILE_BYTES = 1 << 30 };
+enum { WF_FORMAT_VERSION = 2, WF_MAX_FILE_BYTES = 1 << 30 };
 
 /* Begin, add `count` programs, then seal. `key` is the cache's, and zero in an exported file. */
 void wf_file_begin(wf_text *file, wf_digest key, size_t count);

@@ -7,6 +7,7 @@
 #define WF_RUNTIME_PROGRAM_H
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "base/lock.h"
 #include "base/target.h"
@@ -93,6 +94,11 @@ void wf_variant_release(wf_variant *variant);
 static inline const char *wf_compiled_target(const wf_compiled *compiled)
 {
     return compiled->target ? compiled->target->name : "ref";
+}
+
+static inline bool wf_same_code(const wf_executable *a, const wf_executable *b)
+{
+    return a->code_bytes == b->code_bytes && (!a->code_bytes || memcmp(a->code, b->code, a->code_bytes) == 0);
 }
 
 /* Makes a handle, which takes over the caller's reference; on failure, that is released. */

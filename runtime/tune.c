@@ -136,8 +136,7 @@ static bool worth_timing(const wf_executable *rival, const wf_executable *planne
         (rival->aliases.count &&
          memcmp(rival->aliases.at, planned->aliases.at, rival->aliases.count * sizeof(wf_alias)) != 0))
         return false;
-    return rival->code_bytes != planned->code_bytes ||
-           memcmp(rival->code, planned->code, rival->code_bytes) != 0;
+    return !wf_same_code(rival, planned);
 }
 
 /* `winner` starts as the planned variant, with a reference of its own. */

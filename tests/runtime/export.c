@@ -59,6 +59,74 @@ static void one_file_serves_three_chips(void)
     wf_program_free(p);
 }
 
+/* One n for each of the variants of SCALE_ROWS that a launch can reach. */
+static const int64_t one_of_each[] = {1, 19, 989, 1 << 20, 1 << 27};
+
+static void shows_the_same(wf_program *a, wf_program *b, int64_t n, wf_view view)
+{
+    char *first, *second;
+    size_t first_length, second_length;
+    MUST(wf_show(a, &n, 1, view, &first, &first_length));
+    MUST(wf_show(b, &n, 1, view, &second, &second_length));
+    CHECKF(first_length && first_length == second_length && memcmp(first, second, first_length) == 0,
+           "view %d at n = %d", view, (int)n);
+    wf_free(first);
+    wf_free(second);
+}
+
+/* Writes the program in today's version and reads it back. Gives how often its first code object is in the
+ * file. */
+static int survives_export(wf_program *p)
+{
+    wf_program *again;
+    void *bytes;
+    char *code;
+    size_t length, code_length;
+    MUST(wf_export(p, NULL, 0, &bytes, &length));
+    MUST(wf_import(bytes, length, NULL, &again));
+    const wf_view views[] = {WF_VIEW_TRACE, WF_VIEW_PLAN, WF_VIEW_STATS, WF_VIEW_CODE};
+    for (size_t i = 0; i < WF_COUNT(one_of_each); i++)
+        for (size_t k = 0; k < WF_COUNT(views); k++)
+            shows_the_same(p, again, one_of_each[i], views[k]);
+    MUST(wf_show(p, one_of_each, 1, WF_VIEW_CODE, &code, &code_length));
+    int copies = 0;
+    for (char *at = bytes; (at = memmem(at, (char *)bytes + length - at, code, code_length)); at++)
+        copies++;
+    wf_free(code);
+    wf_free(bytes);
+    wf_program_free(again);
+    return copies;
+}
+
+static void is_read_whole(const void *bytes, size_t length, const char *chip)
+{
+    wf_program *p;
+    MUST(wf_import(bytes, length, chip, &p));
+    CHECK_EQ(survives_export(p), 1);
+    wf_program_free(p);
+}
+
+/* With WF_BATCH_INVARIANT, the classes of batch differ in nothing. The count of compute units is kept too. */
+static void equal_code_is_held_once(void)
+{
+    const char *text = "dim n = 8\nx = input f32[n, 64]\noutput y = softmax(x)\n";
+    wf_compile_options options = {.size = sizeof options, .flags = WF_BATCH_INVARIANT, .compute_units = 228};
+    wf_trace *t;
+    wf_program *p;
+    char *tiny, *middle;
+    size_t tiny_length, middle_length;
+    MUST(wf_trace_parse(text, strlen(text), "test", &t));
+    MUST(wf_compile(t, &options, &p));
+    MUST(wf_show(p, &one_of_each[0], 1, WF_VIEW_CODE, &tiny, &tiny_length));
+    MUST(wf_show(p, &one_of_each[1], 1, WF_VIEW_CODE, &middle, &middle_length));
+    CHECK(tiny_length == middle_length && memcmp(tiny, middle, tiny_length) == 0);
+    CHECK_EQ(survives_export(p), 1);
+    wf_free(tiny);
+    wf_free(middle);
+    wf_program_free(p);
+    wf_trace_free(t);
+}
+
 /* Each file is `jitdump --export` of SCALE_ROWS for the three chips, by the release that brought its version.
  */
 static void every_version_still_runs(void)
@@ -71,6 +139,8 @@ static void every_version_still_runs(void)
         if (!OK(wf_read_file(path, SIZE_MAX, &bytes, &length)))
             continue;
         runs_everywhere(bytes, length);
+        for (size_t i = 0; i < WF_COUNT(chips); i++)
+            is_read_whole(bytes, length, chips[i]);
         free(bytes);
     }
 }
@@ -121,6 +191,7 @@ int main(void)
     use_empty_cache();
     one_file_serves_three_chips();
     every_version_still_runs();
+    equal_code_is_held_once();
     damage_is_found();
     return check_status();
 }
