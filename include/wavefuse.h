@@ -220,6 +220,7 @@ WF_API const char *wf_target_name(size_t index);
 /* For callers that have no allocator of their own. The sim and ref devices work on any host memory too. */
 WF_API wf_status wf_device_alloc(wf_device *device, size_t bytes, void **memory);
 WF_API wf_status wf_device_release(wf_device *device, void *memory);
+/* These two copy on the null stream, and wait for it. */
 WF_API wf_status wf_device_write(wf_device *device, void *to, const void *from_host, size_t bytes);
 WF_API wf_status wf_device_read(wf_device *device, void *to_host, const void *from, size_t bytes);
 WF_API wf_status wf_device_wait(wf_device *device, void *stream);

@@ -10,7 +10,7 @@ extern "C" {
  * countdown before. */
 __attribute__((visibility("default"))) long hipsimFailCall(long nth, unsigned error);
 
-/* How many allocations, modules, streams, events and graphs exist. */
+/* How many allocations, modules, streams, events, graphs and user objects exist. */
 __attribute__((visibility("default"))) long hipsimLiveObjects(void);
 
 #ifdef __cplusplus
