@@ -22,6 +22,10 @@ typedef struct {
 
 enum { CHIP_COUNT = 3 };
 extern const sim_chip wf_sim_chips[CHIP_COUNT];
+/* The rows by name, for a driver that builds a module by hand around code that is in no ELF file. */
+#define GFX942 (&wf_sim_chips[0])
+#define GFX90A (&wf_sim_chips[1])
+#define GFX1151 (&wf_sim_chips[2])
 
 wf_status wf_sim_find_chip(unsigned elf_machine, const sim_chip **chip);
 
