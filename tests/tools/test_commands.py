@@ -47,7 +47,7 @@ def test_the_manual_names_every_option(name):
         ("jitdump - --target gfx90a:xnack+:xnack-", "no target"),
         ("jitdump - --target gfx1151:xnack+", "write gfx1151"),
         ("jitrun - --device sim:gfx942:", "no target 'gfx942:'"),
-        ("jitdump - --show everything", "trace, plan, ir, isa or stats"),
+        ("jitdump - --show everything", "trace, plan, steps, ir, isa or stats"),
         ("jitdump - -o /no/such/folder/x", "cannot write /no/such/folder/x"),
         ("jitdump - other.trace", "one trace at a time"),
         ("jitdump /no/such.trace", "cannot read /no/such.trace"),
