@@ -19,15 +19,19 @@ const wf_target wf_targets[] = {
     {.name = "gfx942", CDNA, .elf_machine = 0x4C, .isa_version = 9402, /* MI300X */
      .compute_units = 304, .l2_bytes = 4 * MIB, .cache_bytes = 256L * MIB, .bytes_per_second = 5.3e12,
      .clock_hz = 2.1e9, .lds_per_unit = 64 * KIB, .lds_per_group = 64 * KIB,
+     .dies = 8, .matrix_sets = WF_MFMA_3 | WF_MFMA_FNUZ,
      .fp8_dtypes = 1U << WF_F8E4M3FNUZ | 1U << WF_F8E5M2FNUZ},
     {.name = "gfx90a", CDNA, .elf_machine = 0x3F, .isa_version = 9010, /* one die of an MI250X */
      .compute_units = 110, .l2_bytes = 8 * MIB, .cache_bytes = 8L * MIB, .bytes_per_second = 1.6e12,
+     .matrix_sets = WF_MFMA_2,
      .clock_hz = 1.7e9, .lds_per_unit = 64 * KIB, .lds_per_group = 64 * KIB},
     {.name = "gfx1151", RDNA, .elf_machine = 0x4A, .isa_version = 11501, /* Radeon 8060S */
      .compute_units = 20, .l2_bytes = 2 * MIB, .cache_bytes = 32L * MIB, .bytes_per_second = 256e9,
+     .matrix_sets = WF_WMMA_11,
      .clock_hz = 2.9e9, .registers = 1536, .register_granule = 24, .integrated = true},
     {.name = "sm_90", .family = WF_NVPTX, .llvm_features = "+ptx81", /* H100 SXM */
      .compute_units = 132, .l2_bytes = 50 * MIB, .cache_bytes = 50L * MIB, .bytes_per_second = 3.35e12,
+     .matrix_sets = WF_MMA_SYNC,
      .clock_hz = 1.98e9, .wave_size = 32, .simds = 4, .max_waves = 16, .registers = 512,
      .register_granule = 8, .lds_per_unit = 228 * KIB, .lds_per_group = 48 * KIB, .nan_extremes = true,
      .simd_lanes = 32, .line_bytes = 64, .fp8_saturates = true, .fp8_dtypes = 1U << WF_F8E4M3FN},

@@ -8,6 +8,9 @@
 
 typedef enum { WF_AMDGPU, WF_NVPTX } wf_family; /* LLVM's back end */
 
+/* Sets of the rows of base/matrix.c. */
+enum { WF_MFMA_2 = 1, WF_MFMA_3 = 2, WF_MFMA_FNUZ = 4, WF_WMMA_11 = 8, WF_MMA_SYNC = 16 };
+
 typedef struct {
     /* Identity */
     const char *name;
@@ -19,6 +22,7 @@ typedef struct {
     /* Numbers */
     int wave_size;
     int compute_units;               /* what shares one LDS: a CU, a WGP on RDNA, an SM */
+    int dies;                        /* if not 0, workgroups are dealt in turn to so many L2 caches */
     int simds;                       /* per compute unit */
     int simd_lanes;                  /* that a SIMD finishes in a cycle */
     int line_bytes;                  /* the least that moves to or from memory */
@@ -43,6 +47,7 @@ typedef struct {
     bool row_broadcast;    /* DPP can hand a row's last lane to the next row */
     bool fp8_saturates;    /* its conversion to fp8 takes any finite value */
     unsigned fp8_dtypes;   /* 1 << dtype, for those that it converts to and from */
+    unsigned matrix_sets;
 } wf_target;
 
 extern const wf_target wf_targets[]; /* the first is the default */

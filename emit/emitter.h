@@ -48,9 +48,10 @@ typedef struct {
     wf_ir *slots; /* their pointers and scalars */
     wf_type index_type;
     wf_piece *root;
-    wf_ir *row_invariants; /* per step: the LDS that holds it */
-    wf_ir call_lds;        /* for hand-written kernels: as much as any of the stage asks for */
-    bool will_reread;      /* a later pass loads the same again, so it should stay in the cache */
+    wf_ir *row_invariants;   /* per step: the LDS that holds it */
+    wf_ir call_lds;          /* for calls and products: as much as any of the stage asks for */
+    const wf_atom *stepping; /* if not NULL, a loop's counter that all lanes share: see wf_flush */
+    bool will_reread;        /* a later pass loads the same again, so it should stay in the cache */
 
     wf_parameters *params;
     WF_ARRAY(wf_ir) variables;

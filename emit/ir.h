@@ -6,7 +6,7 @@
 #ifndef WF_EMIT_IR_H
 #define WF_EMIT_IR_H
 
-#include "base/target.h"
+#include "base/matrix.h"
 #include "jit/dtype.h"
 
 typedef struct LLVMOpaqueValue *wf_ir;
@@ -23,6 +23,10 @@ wf_ir wf_ir_new_param(wf_builder *b, wf_type type);
 wf_ir wf_ir_constant(wf_builder *b, wf_type type, wf_number value);
 wf_ir wf_ir_int(wf_builder *b, wf_type type, int64_t value);
 wf_ir wf_ir_zero_like(wf_ir x);
+/* For a phi, on a path where nothing reads it. */
+wf_ir wf_ir_unused_like(wf_ir x);
+/* The same value, but never seen as a constant while the kernel is built. */
+wf_ir wf_ir_unfolded(wf_builder *b, wf_ir x);
 
 /* Index arithmetic: it wraps, and comparison, division and right shifts are unsigned. These fold constants
  * and identities, and turn multiplication and division by a constant into the cheapest form. */
@@ -38,6 +42,7 @@ wf_ir wf_ir_below(wf_builder *b, wf_ir x, wf_ir y);
 wf_ir wf_ir_equal(wf_builder *b, wf_ir x, wf_ir y);
 wf_ir wf_ir_and(wf_builder *b, wf_ir x, wf_ir y);
 wf_ir wf_ir_or(wf_builder *b, wf_ir x, wf_ir y);
+wf_ir wf_ir_xor(wf_builder *b, wf_ir x, wf_ir y);
 wf_ir wf_ir_not(wf_builder *b, wf_ir x);
 wf_ir wf_ir_select(wf_builder *b, wf_ir condition, wf_ir yes, wf_ir no);
 /* Truncates or zero-extends. */
@@ -111,8 +116,11 @@ typedef struct {
     int count;      /* elements, of 1, 2, 4, 8, 12 or 16 bytes in all */
     int align;      /* bytes */
     bool streaming; /* used once and too large to stay in the cache */
+    wf_ir stepped;  /* if not NULL, yet more bytes, the same in all lanes */
 } wf_access;
 
+/* A pointer plus unsigned bytes, i32 or i64. */
+wf_ir wf_ir_advance(wf_builder *b, wf_ir pointer, wf_ir bytes);
 /* A load gives raw bits, which can cross a phi or wait in few registers until they are unpacked. */
 wf_ir wf_ir_load(wf_builder *b, const wf_access *access);
 /* A load that gives zeros, and touches no memory, in the lanes where `condition` is false. It has no branch,
@@ -123,6 +131,35 @@ wf_chunk wf_ir_unpack(wf_builder *b, wf_dtype dtype, int count, wf_ir raw);
 /* Rounds values of the dtype's compute type and stores them. `plain_nans` promises that every NaN among them
  * is the hardware's own or came from a bf16, so that its low 16 bits are zero. */
 void wf_ir_store(wf_builder *b, const wf_access *access, wf_chunk values, bool plain_nans);
+
+/* ---- Matrices ---- */
+
+/* As the raw bits of values that the dtype holds exactly. Those that were just unpacked are only moved. */
+wf_ir wf_ir_pack_exact(wf_builder *b, wf_dtype dtype, const wf_chunk *values);
+
+/* A place in LDS, aligned to the size of what is there. */
+typedef struct {
+    wf_ir array, offset;
+    int extra;
+} wf_lds_place;
+
+/* Raw bits, of up to 16 bytes. */
+wf_ir wf_ir_lds_read(wf_builder *b, wf_lds_place place, int bytes);
+void wf_ir_lds_write(wf_builder *b, wf_lds_place place, wf_ir raw);
+
+/* What a lane holds of one slice of a fragment: see base/matrix.h. */
+typedef struct {
+    wf_ir units[2];
+} wf_fragment;
+
+wf_ir wf_ir_read_unit(wf_builder *b, const wf_matrix_instruction *in, wf_lds_place place);
+/* A lane's sums are one value. These give zeros, add one part of a slice to them, and take them apart. */
+wf_ir wf_ir_no_sums(wf_builder *b, const wf_matrix_instruction *in);
+wf_ir wf_ir_multiply(wf_builder *b, const wf_matrix_instruction *in, const wf_fragment *rows,
+                     const wf_fragment *columns, int part, wf_ir sums);
+wf_chunk wf_ir_sums(wf_builder *b, const wf_matrix_instruction *in, wf_ir sums);
+/* The compiler moves no instruction across this point, which bounds the registers that it holds. */
+void wf_ir_keep_order(wf_builder *b);
 
 /* ---- Hand-written code ---- */
 

@@ -29,7 +29,7 @@ static wf_ir enter_own_plan(wf_emitter *e, wf_ir group, wf_type group_type)
     enter_plan(e, 0);
     uint32_t slots = e->plan->slots.count;
     for (uint32_t i = 1; i < (uint32_t)e->launch->stage->plan_count; i++) {
-        wf_ir groups = wf_size_ir(e, e->plan->geometry.groups, group_type);
+        wf_ir groups = wf_size_ir(e, wf_groups_in_pass(e->plan, e->launch->pass), group_type);
         wf_ir found = wf_ir_below(e->b, group, groups);
         group = wf_ir_select(e->b, found, group, wf_ir_sub(e->b, group, groups));
         for (uint32_t slot = 0; slot < slots; slot++)
@@ -50,10 +50,13 @@ static void emit_plans(wf_emitter *e, wf_ir group, wf_type group_type)
 {
     const wf_planned_launch *launch = e->launch;
     int lds_bytes = 0, last = launch->stage->plan_count - 1;
-    for (int i = 0; i <= last; i++)
-        if (launch->stage->plans[i]->intrinsic &&
-            launch->stage->plans[i]->geometry.call.lds_bytes > lds_bytes)
-            lds_bytes = launch->stage->plans[i]->geometry.call.lds_bytes;
+    for (int i = 0; i <= last; i++) {
+        const wf_geometry *g = &launch->stage->plans[i]->geometry;
+        int bytes = g->kind == WF_GEOMETRY_CALL      ? g->call.lds_bytes
+                    : g->kind == WF_GEOMETRY_PRODUCT ? g->product.lds_bytes
+                                                     : 0;
+        lds_bytes = bytes > lds_bytes ? bytes : lds_bytes;
+    }
     e->call_lds = lds_bytes ? wf_ir_shared(e->b, lds_bytes) : NULL;
     if (launch->alike) {
         emit_plan(e, enter_own_plan(e, group, group_type));
@@ -62,7 +65,7 @@ static void emit_plans(wf_emitter *e, wf_ir group, wf_type group_type)
     wf_block done = wf_ir_new_block(e->b);
     for (int i = 0; i < last; i++) {
         enter_plan(e, i);
-        wf_ir groups = wf_size_ir(e, e->plan->geometry.groups, group_type);
+        wf_ir groups = wf_size_ir(e, wf_groups_in_pass(e->plan, e->launch->pass), group_type);
         wf_region own = wf_begin_if(e, wf_ir_below(e->b, group, groups));
         emit_plan(e, group);
         wf_ir_jump(e->b, done);

@@ -180,6 +180,9 @@ WF_API wf_value wf_expand(wf_trace *t, wf_value x, int rank, const wf_size *shap
 WF_API wf_value wf_slice(wf_trace *t, wf_value x, int axis, wf_size start, wf_size stop, int64_t step);
 WF_API wf_value wf_concat(wf_trace *t, int count, const wf_value *parts, int axis);
 WF_API wf_value wf_iota(wf_trace *t, int rank, const wf_size *shape, int axis);
+/* NumPy's a @ b, for rank 2 and up. The operands promote to a float or to i8, and are rounded to it. The
+ * result has that dtype, but fp8 gives f32 and i8 gives i32. */
+WF_API wf_value wf_matmul(wf_trace *t, wf_value a, wf_value b);
 /* Rows of `table`. An index outside [0, rows) gives zeros. */
 WF_API wf_value wf_gather(wf_trace *t, wf_value table, wf_value index);
 /* A registered intrinsic. `attribute` is NULL for its default. */

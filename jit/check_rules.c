@@ -28,6 +28,21 @@ typedef struct {
     accuracy *values;
 } checker;
 
+/* A sum of k terms may lose a rounding step to each. A chip may flush f16 denormals, which beside operands of
+ * about 1 is a small part of their step. An inexact operand may also round the other way. */
+static double product_error(const checker *c, const wf_node *node)
+{
+    enum { STEPS_PER_DENORMAL = 8 };
+    wf_dtype dtype = node->operand_dtype, sum = wf_dtypes[dtype].compute;
+    double depth =
+        (double)wf_size_at(c->dag->sizes, c->dag->nodes.at[node->args[0]].shape[node->axis], c->dims);
+    double error = fmax(sum == WF_F64 ? F64_TOLERANCE : F32_TOLERANCE, depth * wf_relative_step(sum));
+    error += dtype == WF_F16 ? wf_relative_step(dtype) / STEPS_PER_DENORMAL : 0;
+    for (int i = 0; i < 2; i++)
+        error += c->values[node->args[i]].error ? wf_relative_step(dtype) : 0;
+    return error;
+}
+
 /* The error that a node adds to exact operands. An operation with a bound of its own gives it here. */
 static double own_error(const checker *c, const wf_node *node)
 {
@@ -37,6 +52,8 @@ static double own_error(const checker *c, const wf_node *node)
                                              : flags & WF_INEXACT || (flags & WF_HAS_FAST_FORM && is_fast);
     if (!is_inexact || wf_dtypes[node->dtype].kind < WF_KIND_FLOAT)
         return 0;
+    if (node->op == WF_OP_MATMUL)
+        return product_error(c, node);
     return node->dtype == WF_F64 ? F64_TOLERANCE : is_fast ? FAST_MATH_TOLERANCE : F32_TOLERANCE;
 }
 

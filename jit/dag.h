@@ -25,11 +25,11 @@ typedef struct {
     /* What a pointwise op, reduction or norm converts its operands to (without rounding to a narrow float)
      * before it works on them. Unlike `dtype` for a comparison, say. The condition of `where` and the operand
      * of `logical_not` are tested against zero instead, and `cast` takes its operand as it is. The parts of a
-     * concat are converted likewise. */
+     * concat are converted likewise. A product does round its operands to it. */
     wf_dtype operand_dtype;
     wf_ref args[WF_MAX_OPERANDS]; /* a concat has two; a norm has x[, weight[, bias]] */
     const wf_size *shape;
-    int axis;                      /* reductions, slice, concat, iota; never negative */
+    int axis;                      /* reductions, slice, concat, iota, matmul (a's last); never negative */
     uint8_t axes[WF_MAX_RANK];     /* permute: result axis i is operand axis axes[i] */
     wf_size start, stop;           /* slice: within the axis, and in order. size: `start` is the value */
     int64_t step;                  /* slice: at least 1 */

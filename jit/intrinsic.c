@@ -130,7 +130,8 @@ static wf_status check_bitcode(const wf_intrinsic *in)
 
 static wf_status check_parts(const wf_intrinsic *in)
 {
-    if (wf_find_op(in->name) != WF_OP_CALL)
+    wf_opcode op = wf_find_op(in->name);
+    if (op != WF_OP_CALL && !(wf_ops[op].flags & WF_YIELDS_NAME))
         return wf_fail(WF_ERR_ARGUMENT, "that is the name of an operation; choose another");
     if (in->operand_count < 1 || in->operand_count > WF_MAX_OPERANDS)
         return wf_fail(WF_ERR_ARGUMENT, "it has %d operands, and may have 1 to %d", in->operand_count,

@@ -18,7 +18,8 @@ enum {
     WF_COMMUTES = 32,
     WF_INEXACT = 64,        /* within an error bound of the reference, and not bit for bit, on floats */
     WF_HAS_FAST_FORM = 128, /* exact, but in f32 under WF_FAST_MATH */
-    WF_JUMPS = 256 /* a float result is not continuous in the operands, so a small error may become large */
+    WF_JUMPS = 256, /* a float result is not continuous in the operands, so a small error may become large */
+    WF_YIELDS_NAME = 512 /* it came after the first release, so a user's intrinsic may have its name */
 };
 
 // clang-format off
@@ -83,6 +84,7 @@ enum {
     X(CAST,      "cast",      POINTWISE, 1, "x, dtype", 0, "converts, rounding once") \
     X(RMSNORM,   "rmsnorm",   NORM, 2, "x, w=1, eps=1e-5", WF_FUNCTION, "x w / sqrt(mean(x x) + eps)") \
     X(LAYERNORM, "layernorm", NORM, 3, "x, w=1, b=0, eps=1e-5", WF_FUNCTION, "rmsnorm(x - mean(x), w) + b") \
+    X(MATMUL,    "matmul",    PRODUCT, 2, "a, b", WF_INEXACT | WF_YIELDS_NAME, "NumPy's a @ b, for rank 2 and up") \
     X(INPUT,     "input",     LEAF, 0, NULL, 0, NULL) \
     X(SCALAR,    "scalar",    LEAF, 0, NULL, 0, NULL) \
     X(CONSTANT,  "constant",  LEAF, 0, NULL, 0, NULL) \
@@ -110,6 +112,7 @@ typedef enum {
     WF_CLASS_REDUCTION,
     WF_CLASS_NORM,
     WF_CLASS_VIEW, /* concat and gather included */
+    WF_CLASS_PRODUCT,
     WF_CLASS_CALL
 } wf_op_class;
 

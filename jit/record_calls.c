@@ -6,7 +6,8 @@ wf_value wf_record_op(wf_trace *t, const wf_step *step)
     static wf_rule *const rules[] = {
         [WF_CLASS_LEAF] = wf_rule_leaf,           [WF_CLASS_POINTWISE] = wf_rule_pointwise,
         [WF_CLASS_REDUCTION] = wf_rule_reduction, [WF_CLASS_NORM] = wf_rule_norm,
-        [WF_CLASS_VIEW] = wf_rule_view,           [WF_CLASS_CALL] = wf_rule_call};
+        [WF_CLASS_VIEW] = wf_rule_view,           [WF_CLASS_CALL] = wf_rule_call,
+        [WF_CLASS_PRODUCT] = wf_rule_product};
     return wf_record(t, wf_ops[step->op].name, rules[wf_ops[step->op].kind], step);
 }
 
@@ -112,6 +113,12 @@ wf_value wf_layernorm(wf_trace *t, wf_value x, wf_value weight, wf_value bias, d
 {
     wf_value operands[] = {x, weight, bias};
     return RECORD(t, WF_OP_LAYERNORM, .count = 3, .operands = operands, .number.f = eps);
+}
+
+wf_value wf_matmul(wf_trace *t, wf_value a, wf_value b)
+{
+    wf_value operands[] = {a, b};
+    return RECORD(t, WF_OP_MATMUL, .count = 2, .operands = operands);
 }
 
 wf_value wf_reshape(wf_trace *t, wf_value x, int rank, const wf_size *shape)

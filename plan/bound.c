@@ -67,8 +67,8 @@ static void count(bounder *b, wf_ref ref, uint64_t path)
 static void count_operands(bounder *b, wf_ref ref, uint64_t path)
 {
     const wf_node *node = &wf_prim(b->p, ref)->node;
-    bool moves =
-        node->op == WF_OP_STORE || wf_is_kernel_call(node) || wf_op_row(node->op)->kind == WF_CLASS_VIEW;
+    bool moves = node->op == WF_OP_STORE || node->op == WF_OP_MATMUL || wf_is_kernel_call(node) ||
+                 wf_op_row(node->op)->kind == WF_CLASS_VIEW;
     for (int i = 0; i < node->arity; i++)
         count(b, node->args[i], moves ? wf_mix(wf_mix(path, ref), (uint64_t)i + 1) : path);
 }

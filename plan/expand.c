@@ -12,6 +12,7 @@ typedef struct {
     wf_ref *expanded; /* per node of the DAG */
     uint32_t *users;  /* likewise */
     bool *unrolled;   /* likewise: a short reduction that is better written out */
+    wf_ref *rounded;  /* likewise, or 0: its last rounding for a product, which the next may share */
     wf_ref origin;
 } expander;
 
@@ -31,7 +32,7 @@ wf_ref wf_add_primitive(wf_planner *p, wf_node node, wf_dtype stored, wf_ref ori
 {
     wf_size elements = wf_size_product(p->sizes, node.shape, node.rank);
     bool anchor = wf_reduces(node.op) || wf_is_kernel_call(&node) || node.op == WF_OP_COPY ||
-                  node.op == WF_OP_COLUMN_SUM || node.op == WF_OP_STORE;
+                  node.op == WF_OP_COLUMN_SUM || node.op == WF_OP_STORE || node.op == WF_OP_MATMUL;
     *WF_PUSH(p->arena, p->graph) = (wf_primitive){
         .node = node,
         .stored = stored,
@@ -327,6 +328,19 @@ static wf_ref expand_call(expander *x, wf_node node)
     return call;
 }
 
+static wf_ref expand_product(expander *x, wf_node node, const wf_node *source)
+{
+    if (wf_reduced_length(x->p, &node) == 0)
+        return filled(x, node, 0);
+    for (int i = 0; i < 2; i++) {
+        wf_ref *rounded = &x->rounded[source->args[i]];
+        if (!*rounded || wf_prim(x->p, *rounded)->stored != node.operand_dtype)
+            *rounded = cast(x, node.args[i], node.operand_dtype);
+        node.args[i] = *rounded;
+    }
+    return add(x, node);
+}
+
 static wf_ref expand_node(expander *x, const wf_node *source)
 {
     wf_node node = *source;
@@ -347,6 +361,7 @@ static wf_ref expand_node(expander *x, const wf_node *source)
         return wf_add_primitive(x->p, node, node.op == WF_OP_INPUT ? plain_dtype(source->dtype) : node.dtype,
                                 x->origin);
     case WF_CLASS_VIEW: return expand_view(x, node);
+    case WF_CLASS_PRODUCT: return expand_product(x, node, source);
     case WF_CLASS_CALL: return expand_call(x, node);
     default: return node.op == WF_OP_CAST ? cast(x, node.args[0], source->dtype) : expand_arithmetic(x, node);
     }
@@ -486,6 +501,7 @@ wf_status wf_expand_dag(wf_planner *p)
 {
     const wf_dag *dag = p->dag;
     expander x = {.p = p, .expanded = WF_NEW(p->arena, wf_ref, dag->nodes.count)};
+    x.rounded = WF_NEW(p->arena, wf_ref, dag->nodes.count);
     x.users = WF_NEW(p->arena, uint32_t, dag->nodes.count);
     for (wf_ref ref = 0; ref < dag->nodes.count; ref++)
         for (int i = 0; i < dag->nodes.at[ref].arity; i++)

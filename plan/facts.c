@@ -25,7 +25,8 @@ void wf_need(const wf_plan *plan, bool *needed, uint32_t number)
     const wf_step *step = &plan->steps.at[number];
     needed[number] = true;
     wf_need(plan, needed, step->guard);
-    for (uint32_t i = 0; i < step->arity && step->kind != WF_STEP_REDUCE; i++)
+    for (uint32_t i = 0; i < step->arity && step->kind != WF_STEP_REDUCE && step->kind != WF_STEP_PRODUCT;
+         i++)
         wf_need(plan, needed, step->args[i]);
 }
 
@@ -61,7 +62,7 @@ static void derive_step(wf_plan *plan, uint32_t number)
     }
     if (step->kind == WF_STEP_LOAD)
         facts->depth++;
-    if (step->kind == WF_STEP_RESULT || step->kind == WF_STEP_REDUCE)
+    if (step->kind == WF_STEP_RESULT || step->kind == WF_STEP_REDUCE || step->kind == WF_STEP_PRODUCT)
         facts->uses = WF_KEPT;
     if (step->kind == WF_STEP_REDUCE) {
         facts->level =

@@ -66,6 +66,10 @@ static wf_reason why_not_join(wf_planner *p, const wf_plan *plan, const wf_primi
     bool depends = plan == prim->after;
     if (unfused(p) && plan->first_node != prim->origin)
         return WF_REASON_UNFUSED;
+    if (node->op == WF_OP_MATMUL)
+        return wf_why_not_join_product(p, plan, prim);
+    if (plan->form == WF_PRODUCT_PLAN && (wf_reduces(node->op) || !depends))
+        return WF_REASON_AFTER_PRODUCT;
     if (wf_reduces(node->op)) {
         if (plan->form == WF_CALL_PLAN)
             return WF_REASON_AFTER_INTRINSIC;
@@ -89,7 +93,7 @@ static wf_reason join(wf_planner *p, wf_plan *plan, wf_ref ref)
     wf_reason reason = why_not_join(p, plan, prim);
     if (reason)
         return reason;
-    if (wf_reduces(prim->node.op))
+    if (wf_reduces(prim->node.op) || prim->node.op == WF_OP_MATMUL)
         return wf_lower_anchor(p, plan, ref, wf_row_major);
     uint8_t order[WF_MAX_RANK];
     memory_order(p, &prim->node, order);
@@ -173,6 +177,10 @@ static void place(wf_planner *p, wf_ref ref)
         plan->inner = wf_inner_length(p, node);
         plan->last_axis = node->axis == node->rank - 1;
     }
+    if (node->op == WF_OP_MATMUL) {
+        plan->form = WF_PRODUCT_PLAN;
+        plan->product = wf_shape_of_product(p, node);
+    }
     uint8_t order[WF_MAX_RANK];
     memory_order(p, node, order);
     lower_first(p, plan, ref, order);
@@ -191,6 +199,17 @@ static void note_accesses(wf_planner *p, const wf_plan *plan)
     }
 }
 
+/* A product works out its operand again for each tile. Where that work follows an earlier plan, it is done
+ * once there. */
+static void keep_operand(wf_planner *p, wf_ref operand)
+{
+    wf_ref ref = wf_operand_to_keep(p, operand);
+    if (ref == WF_NO_REF || join(p, wf_prim(p, ref)->after, ref))
+        return;
+    wf_prim(p, ref)->anchor = true;
+    note_accesses(p, wf_prim(p, ref)->home);
+}
+
 wf_status wf_fuse(wf_planner *p)
 {
     for (uint32_t i = 0; i < p->dag->buffers.count; i++)
@@ -203,6 +222,8 @@ wf_status wf_fuse(wf_planner *p)
         if (!prim->anchor)
             continue;
         wf_plan *after = prim->after;
+        for (int i = 0; i < 2 && prim->node.op == WF_OP_MATMUL; i++)
+            keep_operand(p, prim->node.args[i]);
         if (wf_is_kernel_call(&prim->node))
             WF_TRY(place_call(p, ref));
         else

@@ -6,6 +6,8 @@
 #ifndef WF_PLAN_GEOMETRY_H
 #define WF_PLAN_GEOMETRY_H
 
+#include "base/matrix.h"
+#include "jit/dtype.h"
 #include "jit/size.h"
 
 #define WF_GEOMETRIES(X) /* id, name, the form of its plans, the name in wf_launch_info, kernels' names */ \
@@ -13,6 +15,7 @@
     X(MAP, map, POINTWISE, "ElementwisePlan", "map")                                                       \
     X(COLUMNS, columns, REDUCTION, "ColumnPlan", "columns")                                                \
     X(ROWS, rows, REDUCTION, "RowNormPlan", "rows")                                                        \
+    X(PRODUCT, product, PRODUCT, "MatmulPlan", "matmul")                                                   \
     X(CALL, call, CALL, "IntrinsicPlan", "intrinsic")
 
 /* An axis of the iteration space: position = (kept / stride) % extent. */
@@ -62,6 +65,51 @@ typedef struct {
     wf_size period; /* no chunk crosses a multiple of this */
 } wf_columns_geometry;
 
+enum { WF_PLAN_PRODUCTS = 2 };
+
+/* Batch axes that b does not have count as rows. */
+typedef struct {
+    wf_size batch, lines[WF_SIDES], depth;
+} wf_product_shape;
+
+/* A workgroup makes one tile of a product, a round of k at a time. Every number is a power of two. */
+typedef struct {
+    int instruction;         /* a row of base/matrix.c */
+    int fragments[WF_SIDES]; /* of a wave's part of the tile */
+    int waves[WF_SIDES];
+    int depth_waves; /* that have the same part, and share each round */
+    int units;       /* of 16 bytes along k, in a round */
+    int splits;      /* workgroups that share a tile's rounds. A second launch adds up their sums */
+} wf_tiling;
+
+typedef struct {
+    wf_product_shape shape;
+    wf_tiling tiling;
+    wf_size tiles[WF_SIDES], rounds; /* the rounds of one workgroup */
+    int band;                        /* workgroups go down so many columns of tiles together */
+    /* For a, then each b: if not 0, its memory runs across k, and a thread loads so many lines at once. */
+    int across[1 + WF_PLAN_PRODUCTS];
+    int lds_bytes;
+    int finished_fragments; /* a wave's rows of fragments that go through LDS to the epilogue together */
+    /* If not 0, a gather picks each batch's b from so many. A first launch sorts the rows of all batches by
+     * their pick, and a tile then takes rows that picked the same. */
+    wf_size experts;
+    uint32_t pick; /* the step that gives it */
+} wf_product_geometry;
+
+static inline const wf_matrix_instruction *wf_instruction_of(const wf_tiling *t)
+{
+    return &wf_matrix_instructions[t->instruction];
+}
+static inline int wf_sums_per_unit(const wf_tiling *t)
+{
+    return WF_UNIT_BYTES / wf_dtypes[wf_sum_type(wf_instruction_of(t)->dtype)].bytes;
+}
+static inline int wf_tile_lines(const wf_tiling *t, int side)
+{
+    return wf_instruction_of(t)->layout->lines[side] * t->fragments[side] * t->waves[side];
+}
+
 /* What a hand-written kernel's rule gave. */
 typedef wf_intrinsic_geometry wf_call_geometry;
 
@@ -75,6 +123,8 @@ typedef struct {
     wf_size groups; /* workgroups, not counting splits */
     int splits;     /* above 1, so many workgroups share each reduction, with a launch for each pass */
     bool grid2d;    /* the workgroups may outnumber what one axis of a grid holds */
+    /* If not 0, the plan takes two launches, and the first hands the second so many bytes. */
+    wf_size scratch_bytes, later_groups;
 #define WF_GEOMETRY_MEMBER(id, name, ...) wf_##name##_geometry name;
     union {
         WF_GEOMETRIES(WF_GEOMETRY_MEMBER)

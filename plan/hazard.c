@@ -71,7 +71,7 @@ static bool read_by_its_writer(wf_planner *p, const wf_plan *plan, uint32_t numb
         return stays_among_parts(p, plan, load, store);
     if (load->index != store->index)
         return false;
-    if (plan->form == WF_CALL_PLAN)
+    if (plan->form == WF_CALL_PLAN || plan->form == WF_PRODUCT_PLAN)
         return load->index->uses == WF_KEPT;
     return !store->per_row || !team_needs(p, plan, number);
 }

@@ -102,7 +102,7 @@ static void add_scaled(wf_indices *ix, draft *d, wf_index x, wf_size scale)
         add_term(ix, d, x->terms[i].atom, wf_size_mul(ix->sizes, x->terms[i].scale, scale));
 }
 
-static wf_index of_atom(wf_indices *ix, wf_atom *atom)
+wf_index wf_index_of_atom(wf_indices *ix, wf_atom *atom)
 {
     draft d;
     start(&d);
@@ -169,7 +169,7 @@ wf_index wf_index_variable(wf_indices *ix, int variable, wf_size extent)
         uint32_t uses = variable < WF_PLAN_VARS ? 1u << variable : WF_GATHERED;
         *atom = (wf_atom){.variable = variable, .extent = extent, .number = ix->atoms.count, .uses = uses};
     }
-    return of_atom(ix, atom);
+    return wf_index_of_atom(ix, atom);
 }
 
 static bool is_zero(wf_index x) { return !x->count && !x->offset && !x->shift; }
@@ -267,7 +267,7 @@ static wf_index div_rest(wf_indices *ix, wf_index x, wf_size divisor)
     cofactor = 0;
     if (inner && (!inner->modulus || wf_size_divides(ix->sizes, inner->modulus, divisor, &cofactor)))
         return digit(ix, inner->of, wf_size_mul(ix->sizes, inner->divisor, divisor), cofactor);
-    return of_atom(ix, digit_atom(ix, x, divisor, 0));
+    return wf_index_of_atom(ix, digit_atom(ix, x, divisor, 0));
 }
 
 wf_index wf_index_div(wf_indices *ix, wf_index x, wf_size divisor)
@@ -276,7 +276,7 @@ wf_index wf_index_div(wf_indices *ix, wf_index x, wf_size divisor)
     if (divisor <= 1)
         return x;
     if (!split(ix, x, divisor, &p))
-        return of_atom(ix, digit_atom(ix, x, divisor, 0));
+        return wf_index_of_atom(ix, digit_atom(ix, x, divisor, 0));
     return wf_index_mul_add(ix, p.whole, 1, div_rest(ix, p.rest, divisor));
 }
 
@@ -287,7 +287,7 @@ wf_index wf_index_mod(wf_indices *ix, wf_index x, wf_size modulus)
     if (modulus <= 1)
         return wf_index_constant(ix, 0);
     if (!split(ix, x, modulus, &p))
-        return of_atom(ix, digit_atom(ix, x, 1, modulus));
+        return wf_index_of_atom(ix, digit_atom(ix, x, 1, modulus));
     x = p.rest;
     if (stays_below(ix, x, modulus))
         return x;
@@ -295,8 +295,8 @@ wf_index wf_index_mod(wf_indices *ix, wf_index x, wf_size modulus)
         return wf_index_mul_add(ix, wf_index_mod(ix, p.whole, cofactor), factor, p.rest);
     const wf_atom *inner = lone_digit(x);
     if (inner && (!inner->modulus || wf_size_divides(ix->sizes, inner->modulus, modulus, &cofactor)))
-        return of_atom(ix, digit_atom(ix, inner->of, inner->divisor, modulus));
-    return of_atom(ix, digit_atom(ix, x, 1, modulus));
+        return wf_index_of_atom(ix, digit_atom(ix, inner->of, inner->divisor, modulus));
+    return wf_index_of_atom(ix, digit_atom(ix, x, 1, modulus));
 }
 
 wf_index wf_index_flatten(wf_indices *ix, const wf_index *position, const wf_size *shape, int rank)

@@ -20,16 +20,29 @@ enum {
     WF_VAR_KEPT,    /* the element of a map or of an intrinsic's result, or which reduction this is */
     WF_VAR_REDUCED, /* the position along the reduced axis */
     WF_VAR_OPERAND, /* the element of an operand that an intrinsic asks for */
+    WF_VAR_BATCH,   /* for a product's operands: which pair of matrices, */
+    WF_VAR_ROW,     /* the row of a, */
+    WF_VAR_COLUMN,  /* the column of b, */
+    WF_VAR_DEPTH,   /* and the position along the axis that they share */
     WF_PLAN_VARS,
     WF_VAR_STEP = WF_PLAN_VARS, /* plus a step's number: that step's value, for a gather */
     WF_VAR_EMITTED = 1 << 24,   /* and up: the emitter's own */
     WF_NO_VAR = -1
 };
 
-#define WF_VAR_LETTERS "ire" /* as plans print them */
+#define WF_VAR_LETTERS "irebmnk" /* as plans print them */
 
 /* Sets of variables. */
-enum { WF_KEPT = 1, WF_REDUCED = 2, WF_OPERAND = 4, WF_GATHERED = 8 };
+enum {
+    WF_KEPT = 1 << WF_VAR_KEPT,
+    WF_REDUCED = 1 << WF_VAR_REDUCED,
+    WF_OPERAND = 1 << WF_VAR_OPERAND,
+    WF_BATCH = 1 << WF_VAR_BATCH,
+    WF_ROW = 1 << WF_VAR_ROW,
+    WF_COLUMN = 1 << WF_VAR_COLUMN,
+    WF_DEPTH = 1 << WF_VAR_DEPTH,
+    WF_GATHERED = 1 << WF_PLAN_VARS
+};
 
 typedef const struct wf_sum *wf_index;
 
@@ -66,6 +79,7 @@ typedef struct {
 
 wf_index wf_index_constant(wf_indices *ix, wf_size value);
 wf_index wf_index_variable(wf_indices *ix, int variable, wf_size extent);
+wf_index wf_index_of_atom(wf_indices *ix, wf_atom *atom);
 /* x * scale + y */
 wf_index wf_index_mul_add(wf_indices *ix, wf_index x, wf_size scale, wf_index y);
 /* x * scale + constant */

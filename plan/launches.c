@@ -19,8 +19,10 @@ static uint32_t earliest_stage(const wf_planner *p, const wf_plan *plan)
     return (uint32_t)stage;
 }
 
-static bool may_follow(const wf_planner *p, const wf_plan *first, const wf_plan *plan)
+static bool may_follow(wf_planner *p, const wf_plan *first, const wf_plan *plan)
 {
+    if (plan->form == WF_PRODUCT_PLAN)
+        return wf_products_may_share_stage(p, first, plan);
     if (plan->form == WF_CALL_PLAN)
         return first->intrinsic == plan->intrinsic && first->geometry.block == plan->geometry.block;
     return plan->form == WF_POINTWISE_PLAN && wf_typical(p->schedule, plan->kept) <= WF_SMALL_MAP &&
@@ -88,7 +90,7 @@ static wf_planned_launch launch_of(wf_planner *p, const wf_stage *stage, int pas
     launch.splits = pass < first->passes || wf_stores_along_row(first) ? first->geometry.splits : 1;
     for (int i = 0; i < stage->plan_count; i++) {
         const wf_plan *plan = stage->plans[i];
-        wf_size groups = wf_size_mul(p->sizes, plan->geometry.groups, launch.splits);
+        wf_size groups = wf_size_mul(p->sizes, wf_groups_in_pass(plan, pass), launch.splits);
         launch.groups = wf_size_add(p->sizes, launch.groups, groups);
         launch.grid2d |= plan->geometry.grid2d || (plan->index64 && WF_SIZE_IS_DYNAMIC(groups));
         launch.alike &= !i || wf_digest_equal(plan_digest(first), plan_digest(plan));
@@ -103,7 +105,8 @@ void wf_list_launches(wf_planner *p)
     wf_schedule *s = p->schedule;
     for (const wf_stage *stage = s->stages.at; stage < s->stages.at + s->stages.count; stage++) {
         const wf_plan *first = stage->plans[0];
-        for (int pass = 0; pass <= (first->geometry.splits > 1 ? first->passes : 0); pass++)
+        int last = first->geometry.splits > 1 ? first->passes : first->geometry.scratch_bytes != 0;
+        for (int pass = 0; pass <= last; pass++)
             *WF_PUSH(p->arena, s->launches) = launch_of(p, stage, pass);
     }
 }

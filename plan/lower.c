@@ -326,6 +326,28 @@ static uint32_t lower_kernel_call(lowering *l, const wf_node *node)
     return add_step(l, step_of(WF_STEP_RESULT, node->dtype));
 }
 
+static uint32_t lower_product(lowering *l, const wf_node *node)
+{
+    wf_indices *ix = l->p->ix;
+    const wf_product_shape *shape = &l->plan->product;
+    int axes = wf_batch_axes(l->p, node), row = node->rank - 2, column = row + 1;
+    wf_index a[WF_MAX_RANK], b[WF_MAX_RANK];
+    wf_index_unflatten(ix, wf_index_variable(ix, WF_VAR_BATCH, shape->batch), node->shape, axes, a);
+    wf_index_unflatten(ix, wf_index_variable(ix, WF_VAR_ROW, shape->lines[WF_ROWS]), node->shape + axes,
+                       column - axes, a + axes);
+    for (int i = 0; i < row; i++)
+        b[i] = i < axes ? a[i] : wf_index_constant(ix, 0);
+    a[column] = b[row] = wf_index_variable(ix, WF_VAR_DEPTH, shape->depth);
+    b[column] = wf_index_variable(ix, WF_VAR_COLUMN, shape->lines[WF_COLUMNS]);
+
+    wf_step step = step_of(WF_STEP_PRODUCT, node->dtype);
+    step.dtype = node->operand_dtype;
+    step.arity = 2;
+    step.args[0] = lower_operand(l, node->args[0], a, node->rank, WF_NONE);
+    step.args[1] = lower_operand(l, node->args[1], b, node->rank, WF_NONE);
+    return add_step(l, step);
+}
+
 wf_size wf_subset_factor(wf_planner *p, const wf_plan *plan, const wf_primitive *prim)
 {
     wf_size factor;
@@ -448,6 +470,8 @@ wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uin
         step = lower_column_sum(&l, anchor);
     else if (wf_reduces(node->op))
         step = lower_reduction(&l, node, position);
+    else if (node->op == WF_OP_MATMUL)
+        step = lower_product(&l, node);
     else if (wf_is_kernel_call(node))
         step = lower_kernel_call(&l, node);
     else

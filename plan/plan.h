@@ -24,6 +24,7 @@
     X(OP, "")                   /* a pointwise op, or one of the planner's own */            \
     X(REDUCE, "reduce ")        /* args[0] over the reduced axis */                          \
     X(RESULT, "result")         /* what the plan's intrinsic computed */                     \
+    X(PRODUCT, "product")       /* the sum over k of args[0] args[1] */                      \
     X(STORE, "store")           /* slot[index] = args[0], where the guard holds */           \
     X(COLUMN_SUM, "column_sum") /* slot[index] = the sum of args[0] over the rows that this team visits */
 
@@ -83,7 +84,7 @@ typedef struct {
 } wf_slot;
 
 /* What a plan's first anchor is, which decides what may join it. */
-typedef enum { WF_POINTWISE_PLAN, WF_REDUCTION_PLAN, WF_CALL_PLAN } wf_plan_form;
+typedef enum { WF_POINTWISE_PLAN, WF_REDUCTION_PLAN, WF_CALL_PLAN, WF_PRODUCT_PLAN } wf_plan_form;
 
 /* What steers the choice of a geometry, besides the steps and the chip. */
 typedef struct {
@@ -102,6 +103,8 @@ typedef struct {
     X(TRANSPOSED, "it is transposed, which whole rows cannot do in whole cache lines")              \
     X(INTRINSIC, "a hand-written kernel brings its own geometry")                                   \
     X(AFTER_INTRINSIC, "only elementwise work can follow a hand-written kernel in the same launch") \
+    X(PRODUCT, "a matrix product works in tiles of its own")                                        \
+    X(AFTER_PRODUCT, "only elementwise work can follow a matrix product in the same launch")        \
     X(TOO_MANY_STEPS, "one kernel would be too long")                                               \
     X(TOO_MANY_BUFFERS, "one kernel would have too many arguments")                                 \
     X(STILL_READ, "it overwrites an input that other threads must read first")                      \
@@ -124,6 +127,7 @@ typedef struct wf_plan {
         int64_t step;
         wf_size elements;
     } operands[WF_MAX_OPERANDS];
+    wf_product_shape product;
 
     wf_choices choices;
     wf_geometry geometry;
@@ -210,11 +214,22 @@ typedef struct {
 } wf_column_share;
 wf_column_share wf_share_columns(wf_sizes *sizes, const wf_plan *plan, bool tail);
 
+/* Lists a plan's products, and gives their number. They share the operand a. */
+int wf_product_steps(const wf_plan *plan, uint32_t steps[WF_PLAN_PRODUCTS]);
+/* Of a product whose k is split: the bytes of one split's sums, and how many a thread then adds up. */
+wf_size wf_split_bytes(wf_sizes *sizes, const wf_plan *plan);
+int wf_split_vector(wf_sizes *sizes, const wf_plan *plan);
+/* The workgroups of one plan in a launch, not counting the geometry's `splits`. */
+static inline wf_size wf_groups_in_pass(const wf_plan *plan, int pass)
+{
+    return pass && plan->geometry.scratch_bytes ? plan->geometry.later_groups : plan->geometry.groups;
+}
+
 /* Where a split reduction's partial results start in their slot, in bytes. */
 wf_size wf_partials_offset(wf_sizes *sizes, const wf_plan *plan, uint32_t step);
 /* Whether the last pass stores anything along the row. */
 bool wf_stores_along_row(const wf_plan *plan);
-/* Flags a step and all that it is computed from, back to reductions. WF_NONE is no step. */
+/* Flags a step and all that it is computed from, back to reductions and products. WF_NONE is no step. */
 void wf_need(const wf_plan *plan, bool *needed, uint32_t step);
 
 /* Whether the step is a load that is the same for every row. */

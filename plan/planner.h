@@ -53,7 +53,8 @@ typedef struct {
     wf_layout *layouts;
     WF_ARRAY(wf_primitive) graph;
     uint32_t lowerings;
-    wf_steps draft; /* a new plan grows here, and then moves to memory of its own size */
+    wf_table tilings; /* that have been chosen, by what they were chosen for */
+    wf_steps draft;   /* a new plan grows here, and then moves to memory of its own size */
 } wf_planner;
 
 /* What one anchor may pull in, and what one plan may grow to. 64 + 24 pointers stay well within the 1024
@@ -127,6 +128,15 @@ static inline uint32_t wf_first_candidate(const wf_planner *p)
 
 /* column_sums.c: has the plan before a sum down columns start on it, and says whether it could. */
 bool wf_start_column_sums(wf_planner *p, wf_ref sum);
+
+/* products.c */
+/* How many leading axes of a product are its batch. */
+int wf_batch_axes(const wf_planner *p, const wf_node *node);
+wf_product_shape wf_shape_of_product(wf_planner *p, const wf_node *node);
+wf_reason wf_why_not_join_product(wf_planner *p, const wf_plan *plan, const wf_primitive *prim);
+bool wf_products_may_share_stage(wf_planner *p, const wf_plan *first, const wf_plan *plan);
+/* The work behind a product's operand, if an earlier plan might store it; else WF_NO_REF. */
+wf_ref wf_operand_to_keep(const wf_planner *p, wf_ref operand);
 
 /* launches.c */
 void wf_share_stage(wf_planner *p, wf_plan *plan);

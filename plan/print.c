@@ -149,7 +149,7 @@ void wf_print_schedule(const wf_schedule *s, wf_text *text)
         wf_text_printf(text, "launch %u:", i + 1);
         WF_PRINT_FIELD(*launch, groups);
         WF_PRINT_FIELD(stage->plans[0]->geometry, block);
-        if (stage->plans[0]->geometry.splits > 1) {
+        if (stage->plans[0]->partials != WF_NONE) {
             WF_PRINT_FIELD(*launch, pass);
             WF_PRINT_FIELD(*launch, splits);
         }

@@ -28,6 +28,7 @@ wf_status wf_plan_dag(wf_schedule *schedule)
                     .dag = dag,
                     .request = schedule->request,
                     .arena = schedule->arena,
+                    .tilings.arena = schedule->arena,
                     .ix = &schedule->ix,
                     .sizes = schedule->ix.sizes};
     schedule->launches.count = schedule->aliases.count = 0;

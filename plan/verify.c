@@ -46,6 +46,12 @@ static const char *broken_by_step(const wf_schedule *s, const wf_plan *plan, uin
     RULE(step->kind != WF_STEP_REDUCE || (wf_reduces(step->op) && plan->reduced != 1),
          "a reduction has an axis to run over");
     RULE(step->kind != WF_STEP_RESULT || plan->intrinsic, "only a call has a result");
+    RULE(step->kind != WF_STEP_PRODUCT ||
+             (plan->form == WF_PRODUCT_PLAN && !(plan->facts[step->args[0]].uses & (WF_KEPT | WF_COLUMN)) &&
+              !(plan->facts[step->args[1]].uses & (WF_KEPT | WF_ROW))),
+         "a product's operands run over its rows and its columns");
+    RULE(!wf_writes(step) || !(plan->facts[number].uses & (WF_BATCH | WF_ROW | WF_COLUMN | WF_DEPTH)),
+         "only a product takes its operands' values");
     RULE(!step->per_row || !(plan->facts[number].uses & WF_REDUCED),
          "a per-row store is the same along the row");
     return wf_is_access(step) || wf_writes(step) ? broken_by_access(s, plan, step) : NULL;
@@ -62,7 +68,10 @@ static const char *broken_by_plan(const wf_schedule *s, const wf_plan *plan, uin
     RULE(g->block >= 1 && g->block <= WF_MAX_BLOCK, "a workgroup has 1 to 1024 threads");
     RULE(g->block == stage->plans[0]->geometry.block && g->splits == stage->plans[0]->geometry.splits,
          "the plans of a stage have one block size and one number of splits");
-    RULE((g->splits > 1) == (plan->partials != WF_NONE), "exactly a split plan has partial results");
+    RULE(!g->scratch_bytes == !stage->plans[0]->geometry.scratch_bytes,
+         "the plans of a stage take as many launches");
+    RULE((g->splits > 1 || g->scratch_bytes) == (plan->partials != WF_NONE),
+         "exactly a split plan has partial results");
     for (*at = 0; *at < plan->steps.count; ++*at) {
         const char *broken = broken_by_step(s, plan, *at);
         RULE(!broken, broken);

@@ -121,10 +121,11 @@ void wf_place_temporaries(wf_planner *p)
     wf_schedule *s = p->schedule;
     for (uint32_t i = 0; i < s->plans.count; i++) {
         wf_plan *plan = s->plans.at[i];
-        if (plan->geometry.splits <= 1)
+        if (plan->geometry.splits <= 1 && !plan->geometry.scratch_bytes)
             continue;
         plan->partials = wf_plan_slot(p, plan, WF_SLOT_TEMPORARY, s->temporaries.count);
-        wf_size bytes = wf_partials_offset(p->sizes, plan, plan->steps.count);
+        wf_size bytes = plan->geometry.scratch_bytes ? plan->geometry.scratch_bytes
+                                                     : wf_partials_offset(p->sizes, plan, plan->steps.count);
         *WF_PUSH(p->arena, s->temporaries) = (wf_temporary){WF_NO_REF, WF_OP_COPY, bytes, 0};
     }
     allocator a = {.p = p, .last_stage = WF_NEW(p->arena, uint32_t, s->temporaries.count)};

@@ -152,7 +152,8 @@ static wf_size find_length(deriver *d, const dim_roles *roles, const int64_t *de
     double most = -1;
     for (uint32_t i = 0; i < d->dag->nodes.count; i++) {
         const wf_node *node = &d->dag->nodes.at[i];
-        if (wf_ops[node->op].kind != WF_CLASS_REDUCTION && wf_ops[node->op].kind != WF_CLASS_NORM)
+        wf_op_class kind = wf_ops[node->op].kind;
+        if (kind != WF_CLASS_REDUCTION && kind != WF_CLASS_NORM && kind != WF_CLASS_PRODUCT)
             continue;
         const wf_node *operand = &d->dag->nodes.at[node->args[0]];
         wf_size length = operand->shape[node->axis];

@@ -36,7 +36,7 @@ typedef struct {
     wf_dtype dtype;
     wf_index base;
     bool streaming, plain_nans, done;
-    wf_ir offset; /* of `base`, in bytes */
+    wf_ir offset, stepped; /* of `base`, in bytes, as in a wf_access */
     uint32_t first, end;
 } group;
 
@@ -134,6 +134,7 @@ static wf_access widest_access(wf_emitter *e, const group *g, int64_t offset, in
 {
     int size = wf_dtypes[g->dtype].bytes;
     wf_access access = {.base = e->slots[g->slot],
+                        .stepped = g->stepped,
                         .offset = g->offset,
                         .extra = offset * size,
                         .dtype = g->dtype,
@@ -200,7 +201,9 @@ static void emit_under_condition(wf_batch *batch, uint32_t first)
 {
     wf_emitter *e = batch->e;
     group *groups = batch->groups.at;
-    wf_ir mask = is_maskable(batch, &groups[first]) ? groups[first].active : NULL;
+    /* A masked load also keeps the two parts of a stepping address apart, which LLVM would add up. */
+    wf_ir mask = groups[first].active || !e->stepping ? groups[first].active : wf_ir_int(e->b, WF_BOOL, 1);
+    mask = is_maskable(batch, &groups[first]) ? mask : NULL;
     wf_region region = wf_begin_if(e, mask ? NULL : wf_both(e, groups[first].active, groups[first].guard));
     uint32_t earlier = e->fetched.count;
     for (group *g = &groups[first]; g < groups + batch->groups.count; g++) {
@@ -217,6 +220,31 @@ static void emit_under_condition(wf_batch *batch, uint32_t first)
     }
 }
 
+static bool only_steps(const wf_emitter *e, const wf_atom *atom)
+{
+    bool only = atom == e->stepping || atom->of;
+    for (int i = 0; atom->of && i < atom->of->count; i++)
+        only &= only_steps(e, atom->of->terms[i].atom);
+    return only;
+}
+
+/* What a loop's counter adds to an address is kept apart, for the scalar unit. The lanes'
+ * offsets are then the same in every round. */
+static void locate(wf_emitter *e, group *g, int64_t least_offset)
+{
+    wf_index own = wf_index_affine(e->ix, g->base, wf_dtypes[g->dtype].bytes, 0);
+    if (e->stepping && least_offset >= 0 && wf_size_at_most(e->sizes, 0, own->shift)) {
+        wf_index whole = own, shared = wf_index_constant(e->ix, 0);
+        own = wf_index_constant(e->ix, whole->shift);
+        for (const wf_term *term = whole->terms; term < whole->terms + whole->count; term++) {
+            wf_index *sum = only_steps(e, term->atom) ? &shared : &own;
+            *sum = wf_index_mul_add(e->ix, wf_index_of_atom(e->ix, term->atom), term->scale, *sum);
+        }
+        g->stepped = wf_index_ir(e, shared);
+    }
+    g->offset = wf_index_ir(e, own);
+}
+
 void wf_flush(wf_batch *batch)
 {
     wf_emitter *e = batch->e;
@@ -227,7 +255,7 @@ void wf_flush(wf_batch *batch)
         group *g = &batch->groups.at[batch->requests.at[i].group];
         if (!g->end) {
             g->first = i;
-            g->offset = wf_index_ir(e, wf_index_affine(e->ix, g->base, wf_dtypes[g->dtype].bytes, 0));
+            locate(e, g, batch->requests.at[i].offset);
         }
         g->end = i + 1;
     }

@@ -10,6 +10,11 @@ static wf_ir advance(wf_builder *b, wf_ir pointer, wf_ir bytes)
     return bytes == int_like(bytes, 0) ? pointer : wf_llvm.BuildGEP2(b->at, b->i8, pointer, &bytes, 1, "");
 }
 
+wf_ir wf_ir_advance(wf_builder *b, wf_ir pointer, wf_ir bytes)
+{
+    return advance(b, pointer, resize(b, bytes, b->i64, false));
+}
+
 /* What does not fit the immediate goes into the offset, where it costs one 32-bit addition for all the
  * buffers. */
 static wf_ir split_offset(wf_builder *b, const wf_access *access, int64_t *immediate)
@@ -23,7 +28,8 @@ static wf_ir address(wf_builder *b, const wf_access *access)
 {
     int64_t immediate = 0;
     wf_ir offset = split_offset(b, access, &immediate);
-    wf_ir pointer = advance(b, access->base, resize(b, offset, b->i64, false));
+    wf_ir pointer = access->stepped ? wf_ir_advance(b, access->base, access->stepped) : access->base;
+    pointer = advance(b, pointer, resize(b, offset, b->i64, false));
     return advance(b, pointer, wf_ir_int(b, WF_I64, immediate));
 }
 
@@ -60,7 +66,7 @@ wf_ir wf_ir_masked_load(wf_builder *b, const wf_access *access, wf_ir condition)
 {
     int64_t immediate = 0;
     wf_ir offset = split_offset(b, access, &immediate);
-    wf_ir raw = b->chip->masked_load(b, raw_type(b, access), access->base, offset, (int)immediate, condition);
+    wf_ir raw = b->chip->masked_load(b, raw_type(b, access), access, offset, (int)immediate, condition);
     return mark_streaming(b, raw, access);
 }
 
@@ -119,6 +125,20 @@ static void copy_steps(wf_builder *b, wf_ir user, unsigned operand)
     }
 }
 
+/* The same for the constant that a masked load's offset ends in, which becomes an immediate. */
+static void copy_immediate(wf_builder *b, wf_ir load)
+{
+    wf_ir sum = wf_llvm.GetOperand(load, 1);
+    if (wf_llvm.GetInstructionOpcode(sum) != LLVMAdd || !wf_llvm.IsAConstantInt(wf_llvm.GetOperand(sum, 1)) ||
+        wf_llvm.ConstIntGetZExtValue(wf_llvm.GetOperand(sum, 1)) >= (unsigned)b->chip->immediate_limit ||
+        wf_llvm.GetInstructionParent(sum) == wf_llvm.GetInstructionParent(load))
+        return;
+    sum = wf_llvm.InstructionClone(sum);
+    wf_llvm.PositionBuilderBefore(b->at, load);
+    wf_llvm.InsertIntoBuilder(b->at, sum);
+    wf_llvm.SetOperand(load, 1, sum);
+}
+
 void wf_localise_addresses(wf_builder *b)
 {
     for (wf_block block = wf_llvm.GetFirstBasicBlock(b->kernel); block;
@@ -126,4 +146,6 @@ void wf_localise_addresses(wf_builder *b)
         for (wf_ir x = wf_llvm.GetFirstInstruction(block); x; x = wf_llvm.GetNextInstruction(x))
             if (wf_llvm.IsALoadInst(x) || wf_llvm.IsAStoreInst(x))
                 copy_steps(b, x, wf_llvm.IsAStoreInst(x) ? 1 : 0);
+            else if (b->has_tiles && wf_calls(x, "llvm.amdgcn.raw.buffer.load."))
+                copy_immediate(b, x);
 }

@@ -115,11 +115,12 @@ static wf_ir broadcast(wf_builder *b, wf_ir x)
 
 /* A buffer instruction reads zeros beyond its resource's end, so idle lanes are sent there. The row's
  * flags are as in Triton's code objects: a 32-bit format, and a check of the offset alone. */
-static wf_ir masked_load(wf_builder *b, LLVMTypeRef type, wf_ir base, wf_ir offset, int immediate,
-                         wf_ir condition)
+static wf_ir masked_load(wf_builder *b, LLVMTypeRef type, const wf_access *access, wf_ir offset,
+                         int immediate, wf_ir condition)
 {
     wf_ir end = word(b, 1U << 31);
-    wf_ir address = reinterpret(b, convert(b, LLVMPtrToInt, base, b->i64), wf_llvm.VectorType(b->i32, 2));
+    wf_ir address =
+        reinterpret(b, convert(b, LLVMPtrToInt, access->base, b->i64), wf_llvm.VectorType(b->i32, 2));
     wf_ir fields[] = {wf_element(b, address, 0), NULL, end, word(b, b->target->buffer_flags)};
     fields[1] = wf_ir_and(b, wf_element(b, address, 1), word(b, 0xFFFF));
     wf_ir resource = wf_vector(b, fields, 4);
@@ -130,7 +131,8 @@ static wf_ir masked_load(wf_builder *b, LLVMTypeRef type, wf_ir base, wf_ir offs
         (void)snprintf(name, sizeof name, "llvm.amdgcn.raw.buffer.load.v%ui32", wf_llvm.GetVectorSize(type));
     else
         (void)snprintf(name, sizeof name, "llvm.amdgcn.raw.buffer.load.i%u", wf_llvm.GetIntTypeWidth(type));
-    return WF_CALL(b, name, type, resource, offset, word(b, 0), word(b, 0));
+    return WF_CALL(b, name, type, resource, offset, access->stepped ? access->stepped : word(b, 0),
+                   word(b, 0));
 }
 
 /* ---- Narrow floats ---- */

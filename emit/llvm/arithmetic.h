@@ -37,6 +37,8 @@ wf_ir wf_wrap(wf_builder *b, wf_type type, wf_ir x);
 
 /* Rounds to the raw bits that wf_ir_unpack takes. */
 wf_ir wf_pack(wf_builder *b, wf_dtype dtype, const wf_chunk *values, bool plain_nans);
+/* The raw bits that the values were lately unpacked from, or NULL. */
+wf_ir wf_remembered_bits(wf_builder *b, wf_dtype dtype, const wf_chunk *values);
 /* The type of the raw bits of `bytes` bytes: an integer, or a vector of words. */
 LLVMTypeRef wf_raw_type(wf_builder *b, int bytes);
 /* The word of byte `byte` of four words. */

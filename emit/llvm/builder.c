@@ -9,7 +9,7 @@
 
 #include "base/memory.h"
 
-enum { MAX_CALL_ARGS = 8 };
+enum { MAX_CALL_ARGS = 10 };
 
 /* ---- A builder's life ---- */
 
@@ -154,6 +154,9 @@ wf_ir wf_ir_int(wf_builder *b, wf_type type, int64_t value)
 
 wf_ir wf_ir_zero_like(wf_ir x) { return wf_llvm.ConstNull(type_of(x)); }
 
+wf_ir wf_ir_unused_like(wf_ir x) { return wf_llvm.GetPoison(type_of(x)); }
+wf_ir wf_ir_unfolded(wf_builder *b, wf_ir x) { return wf_llvm.BuildFreeze(b->at, x, ""); }
+
 wf_ir wf_real_like(wf_ir x, double value)
 {
     if (!is_vector(x))
@@ -224,6 +227,13 @@ wf_ir wf_call_named(wf_builder *b, const char *name, LLVMTypeRef result, int cou
     }
     return wf_llvm.BuildCall2(b->at, wf_llvm.GlobalGetValueType(function), function, (wf_ir *)args,
                               (unsigned)count, "");
+}
+
+bool wf_calls(wf_ir x, const char *prefix)
+{
+    size_t length = 0;
+    return wf_llvm.IsACallInst(x) &&
+           strncmp(wf_llvm.GetValueName2(wf_llvm.GetCalledValue(x), &length), prefix, strlen(prefix)) == 0;
 }
 
 wf_ir wf_call_overloaded(wf_builder *b, const char *name, int count, const wf_ir *args)
@@ -336,6 +346,8 @@ wf_ir wf_ir_or(wf_builder *b, wf_ir x, wf_ir y)
         return x;
     return equals(y, -1) || equals(x, 0) ? y : binary(b, LLVMOr, x, y);
 }
+
+wf_ir wf_ir_xor(wf_builder *b, wf_ir x, wf_ir y) { return equals(y, 0) ? x : binary(b, LLVMXor, x, y); }
 
 wf_ir wf_ir_not(wf_builder *b, wf_ir x) { return binary_by(b, LLVMXor, x, -1); }
 

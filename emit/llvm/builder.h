@@ -38,6 +38,7 @@ struct wf_builder {
     LLVMTypeRef none, i1, i8, i16, i32, i64, f16, f32, f64;
 
     bool calls_library; /* ocml or libdevice must be linked in */
+    bool has_tiles;     /* has loops whose many addresses the code generator would not hoist */
     bool hand_written;  /* holds an intrinsic's code, and so needs the whole optimiser */
 
     /* The latest chunks unpacked, so that storing one needs no second rounding. */
@@ -62,6 +63,8 @@ void wf_set_attribute(wf_builder *b, wf_ir function, const char *name, const cha
 wf_ir wf_call_named(wf_builder *b, const char *name, LLVMTypeRef result, int count, const wf_ir *args);
 /* The same for an intrinsic that is overloaded on its first argument's type, and returns that type. */
 wf_ir wf_call_overloaded(wf_builder *b, const char *name, int count, const wf_ir *args);
+/* Whether x is a call of a function whose name starts so. */
+bool wf_calls(wf_ir x, const char *prefix);
 
 #define WF_ARGS(...) (int)(sizeof((wf_ir[]){__VA_ARGS__}) / sizeof(wf_ir)), ((wf_ir[]){__VA_ARGS__})
 #define WF_CALL(b, name, result, ...) wf_call_named(b, name, result, WF_ARGS(__VA_ARGS__))

@@ -29,10 +29,11 @@ typedef struct {
     wf_ir (*broadcast)(wf_builder *b, wf_ir word);
     const char *uniform; /* an intrinsic from i32 to i32, or NULL */
 
-    /* Loads `type` from base + offset + immediate where `condition` holds, and gives zeros elsewhere. The
-     * offset is an i32, and the access ends within 2 GiB of the base. NULL if the chip needs a branch. */
-    wf_ir (*masked_load)(wf_builder *b, LLVMTypeRef type, wf_ir base, wf_ir offset, int immediate,
-                         wf_ir condition);
+    /* Loads `type` from base + stepped + offset + immediate where `condition` holds, and gives zeros
+     * elsewhere. The offset is an i32, and the access ends within 2 GiB of the base. NULL if the chip needs a
+     * branch. */
+    wf_ir (*masked_load)(wf_builder *b, LLVMTypeRef type, const wf_access *access, wf_ir offset,
+                         int immediate, wf_ir condition);
 
     /* Byte i of the result is the byte of high:low that hex digit i of `picks` names. */
     wf_ir (*pick_bytes)(wf_builder *b, wf_ir low, wf_ir high, unsigned picks);

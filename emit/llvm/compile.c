@@ -146,6 +146,8 @@ static void optimise(wf_builder *b, machine m)
         wf_bitcode_internalise(b, b->module, b->kernel);
     b->chip->mark_kernel(b);
     run_passes(b, m, b->module, pipeline_for(b));
+    if (b->has_tiles)
+        run_passes(b, m, b->module, "function(loop-mssa(licm),early-cse)");
     refuse_calls(b);
     qualify_globals(b);
     wf_harden(b);

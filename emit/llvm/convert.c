@@ -89,7 +89,7 @@ static wf_ir pack_word(wf_builder *b, wf_dtype dtype, wf_ir *x, bool plain_nans)
     }
 }
 
-static wf_ir remembered_bits(wf_builder *b, wf_dtype dtype, const wf_chunk *values)
+wf_ir wf_remembered_bits(wf_builder *b, wf_dtype dtype, const wf_chunk *values)
 {
     for (int i = 0; i < WF_REMEMBERED_CHUNKS; i++) {
         const wf_unpacked *known = &b->unpacked[i];
@@ -107,7 +107,7 @@ wf_ir wf_pack(wf_builder *b, wf_dtype dtype, const wf_chunk *values, bool plain_
     LLVMTypeRef type = wf_raw_type(b, count * bytes_of(dtype));
     if (bytes_of(dtype) >= 4)
         return reinterpret(b, wf_vector(b, values->at, count), type);
-    wf_ir raw = remembered_bits(b, dtype, values);
+    wf_ir raw = wf_remembered_bits(b, dtype, values);
     if (raw)
         return raw;
     if (count == 1 && dtype == WF_F16)

@@ -31,13 +31,6 @@ static void hide_operand(wf_builder *b, wf_ir user, unsigned operand)
     wf_llvm.SetOperand(user, operand, opaque(b, wf_llvm.GetOperand(user, operand)));
 }
 
-static bool calls(wf_ir x, const char *prefix)
-{
-    size_t length = 0;
-    return wf_llvm.IsACallInst(x) &&
-           strncmp(wf_llvm.GetValueName2(wf_llvm.GetCalledValue(x), &length), prefix, strlen(prefix)) == 0;
-}
-
 /* ---- x | -1 becomes x, if the -1 is first known after instructions are chosen (#189655) ---- */
 
 /* A constant is dealt with earlier, and what was loaded is never known. */
@@ -76,8 +69,8 @@ static bool may_become_constant(wf_ir x, int depth)
     if (wf_llvm.IsConstant(x))
         return true;
     LLVMOpcode opcode = wf_llvm.GetInstructionOpcode(x);
-    if (!opcode || opcode == LLVMLoad || opcode == LLVMPHI || calls(x, "llvm.amdgcn.softwqm") ||
-        calls(x, "llvm.amdgcn.update.dpp"))
+    if (!opcode || opcode == LLVMLoad || opcode == LLVMPHI || wf_calls(x, "llvm.amdgcn.softwqm") ||
+        wf_calls(x, "llvm.amdgcn.update.dpp"))
         return false;
     if (!depth || opcode == LLVMSIToFP || opcode == LLVMUIToFP)
         return true;
@@ -147,9 +140,38 @@ static void harden_instruction(wf_builder *b, wf_ir x, bool has_unsigned_dot)
         hide_factor(b, x);
     if (opcode == LLVMAdd && has_unsigned_dot)
         hide_products(b, x);
-    unsigned floats = opcode == LLVMFAdd || opcode == LLVMFSub ? 2 : calls(x, "llvm.fma.") ? 3 : 0;
+    unsigned floats = opcode == LLVMFAdd || opcode == LLVMFSub ? 2 : wf_calls(x, "llvm.fma.") ? 3 : 0;
     for (unsigned i = 0; i < floats; i++)
         hide_zero(b, x, i);
+}
+
+/* ---- The wait states after an MFMA are left out on the shorter of two paths that join ---- */
+
+/* That suffice before anything uses the result of the instruction, on any chip. */
+static int wait_states_after(wf_ir x)
+{
+    enum { AFTER_8_PASSES = 12, AFTER_16_PASSES = 20 };
+    if (!wf_calls(x, "llvm.amdgcn.mfma.") && !wf_calls(x, "llvm.amdgcn.smfmac."))
+        return 0;
+    bool is_short = wf_calls(x, "llvm.amdgcn.mfma.f32.16x16") || wf_calls(x, "llvm.amdgcn.mfma.i32.16x16");
+    return is_short ? AFTER_8_PASSES : AFTER_16_PASSES;
+}
+
+/* Within a block LLVM counts correctly. So a block sits out its MFMAs before it ends. */
+static void settle_matrix_results(wf_builder *b, wf_block block)
+{
+    enum { LONGEST_NOP = 16 };
+    int states = 0;
+    for (wf_ir x = wf_llvm.GetFirstInstruction(block); x; x = wf_llvm.GetNextInstruction(x))
+        states = wait_states_after(x) > states ? wait_states_after(x) : states;
+    wf_ir end = wf_llvm.GetBasicBlockTerminator(block);
+    if (!states || wf_llvm.IsAReturnInst(end))
+        return;
+    wf_llvm.PositionBuilderBefore(b->at, end);
+    wf_ir_keep_order(b);
+    for (; states > 0; states -= LONGEST_NOP)
+        WF_CALL(b, "llvm.amdgcn.s.nop", b->none,
+                wf_llvm.ConstInt(b->i16, (unsigned)(states < LONGEST_NOP ? states : LONGEST_NOP) - 1, false));
 }
 
 void wf_harden(wf_builder *b)
@@ -160,7 +182,9 @@ void wf_harden(wf_builder *b)
     if (!has_unsigned_dot)
         decline_unsigned_dot(b);
     for (wf_block block = wf_llvm.GetFirstBasicBlock(b->kernel); block;
-         block = wf_llvm.GetNextBasicBlock(block))
+         block = wf_llvm.GetNextBasicBlock(block)) {
         for (wf_ir x = wf_llvm.GetFirstInstruction(block); x; x = wf_llvm.GetNextInstruction(x))
             harden_instruction(b, x, has_unsigned_dot);
+        settle_matrix_results(b, block);
+    }
 }

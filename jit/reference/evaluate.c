@@ -306,6 +306,8 @@ static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
     switch (wf_ops[node->op].kind) {
     case WF_CLASS_REDUCTION: return reduce(e, node, result);
     case WF_CLASS_NORM: return norm(e, node, result);
+    case WF_CLASS_PRODUCT:
+        return wf_multiply_tensors(operand(e, node, 0), operand(e, node, 1), node->operand_dtype, result);
     case WF_CLASS_CALL: return call(e, node, result);
     case WF_CLASS_POINTWISE: pointwise(e, node, result); break;
     case WF_CLASS_VIEW: view(e, node, *result); break;

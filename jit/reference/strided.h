@@ -37,6 +37,10 @@ void wf_write_row(const wf_tensor *tensor, const int64_t *index, int64_t count, 
 /* Broadcasts and casts. */
 void wf_copy_tensor(const wf_tensor *to, const wf_tensor *from);
 
+/* product.c: rounds the operands to `dtype`, and multiplies the matrices on their last two axes. */
+wf_status wf_multiply_tensors(const wf_tensor *a, const wf_tensor *b, wf_dtype dtype,
+                              const wf_tensor *result);
+
 /* Visits a tensor in row-major order, at most `run` elements of a row at a time:
  * for (wf_walk walk = wf_walk_of(tensor, run); wf_walk_on(&walk);) */
 typedef struct {

@@ -324,7 +324,7 @@ static const char *advice_for(const char *name)
         {"arange", "; use iota(shape, axis=)"},
         {"clip", "; use clamp(x, lo, hi)"},
         {"astype", "; use cast(x, dtype)"},
-        {"matmul", "; there is no general matrix product, so end the trace before it"},
+        {"linear", "; use matmul(x, permute(w, [1, 0]))"},
     };
     for (size_t i = 0; i < WF_COUNT(advice); i++)
         if (wf_same_word(name, advice[i][0]))
@@ -336,6 +336,9 @@ static void find_callee(wf_parser *p, call *c)
 {
     wf_word word = wf_word_of(c->name);
     c->step.op = wf_find_op(word.text);
+    if (wf_ops[c->step.op].flags & WF_YIELDS_NAME && wf_load_intrinsics() == WF_OK &&
+        wf_find_intrinsic(word.text))
+        c->step.op = WF_OP_CALL;
     if (c->step.op != WF_OP_CALL) {
         for (const char *at = wf_ops[c->step.op].parameters; *at; at += strcspn(at, " "), at += *at == ' ')
             add_parameter(c, at, strcspn(at, ",=."), at[strcspn(at, ",=")] != '=');

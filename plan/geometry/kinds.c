@@ -80,6 +80,6 @@ void wf_choose_geometry(wf_planner *p, wf_plan *plan)
         if (wf_geometries[kind].form == plan->form && wf_geometries[kind].choose(p, plan))
             break;
     }
-    if (plan->geometry.kind != WF_GEOMETRY_TRANSPOSE)
+    if (plan->geometry.kind != WF_GEOMETRY_TRANSPOSE && plan->form != WF_PRODUCT_PLAN)
         mark_streaming(p, plan);
 }

@@ -33,7 +33,7 @@ from .trace import Size, Tensor, Trace
 from .ops import (  # isort: skip
     abs, add, argmax, bit_and, bit_or, bit_xor, call, cast, ceil, clamp, concat, cos, dequantize, div, eq,
     erf, exp, exp2, expand, floor, floordiv, fma, gather, ge, gelu, gelu_tanh, gt, hadamard, iota,
-    layernorm, le, log, log2, log_softmax, logical_not, lt, max, maximum, mean, min, minimum, mod, modulate,
+    layernorm, le, log, log2, log_softmax, logical_not, lt, matmul, max, maximum, mean, min, minimum, mod, modulate,
     mul, ne, neg, permute, pow, ptq1_0_matmul, quantize_q8_1, recip, relu, reshape, rmsnorm, round, rsqrt,
     shl, shr, sigmoid, silu, sin, slice, softmax, sqrt, store, sub, sum, tanh, transform, where,
 )  # fmt: skip
@@ -48,7 +48,7 @@ __all__ = [  # noqa: RUF022
     "call", "cast", "ceil", "clamp", "concat", "cos", "dequantize", "device", "div", "eq", "erf", "exp",
     "exp2", "expand", "explain", "f16", "f32", "f64", "f8e4m3fn", "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz",
     "floor", "floordiv", "fma", "gather", "ge", "gelu", "gelu_tanh", "gt", "hadamard", "i32", "i64", "i8",
-    "iota", "jit", "layernorm", "le", "log", "log2", "log_softmax", "logical_not", "lt", "max", "maximum",
+    "iota", "jit", "layernorm", "le", "log", "log2", "log_softmax", "logical_not", "lt", "matmul", "max", "maximum",
     "mean", "min", "minimum", "mod", "modulate", "mul", "ne", "neg", "permute", "pow", "ptq1_0",
     "ptq1_0_matmul", "q8_1", "quantize_q8_1", "recip", "relu", "reshape", "rmsnorm", "round", "rsqrt",
     "shl", "shr", "sigmoid", "silu", "sin", "slice", "softmax", "sqrt", "store", "sub", "sum", "tanh", "targets",

@@ -184,6 +184,7 @@ def _declare() -> None:
         "concat": (value, p, c_int, p, c_int),
         "iota": (value, p, c_int, p, c_int),
         "gather": (value, p, value, value),
+        "matmul": (value, p, value, value),
         "call": (value, p, text, c_int, p, p),
         "value_type": (status, p, value, p),
         "output": (None, p, text, value, p),

@@ -95,6 +95,12 @@ def iota(shape: Sequence[Extent], axis: int = -1) -> Tensor:
     return _trace_of(*shape).iota(shape, axis)
 
 
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b for rank 2 and up. fp8 gives f32, and i8 gives exact i32."""
+    trace = _trace_of(a, b)
+    return trace._record(lib.wf_matmul, trace._value(a), trace._value(b))
+
+
 def gather(table: Tensor, index: Tensor) -> Tensor:
     trace = _trace_of(table, index)
     return trace._record(lib.wf_gather, trace._value(table), trace._value(index))

@@ -291,6 +291,9 @@ class Tensor:
     sum, mean, argmax = _reduction("sum"), _reduction("mean"), _reduction("argmax")
     max, min = _reduction("max"), _reduction("min")
 
+    def __matmul__(self, other: Tensor) -> Tensor:
+        return self.trace._record(lib.wf_matmul, self.trace._value(self), self.trace._value(other))
+
     def __neg__(self) -> Tensor:
         return self.trace.apply("neg", self)
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from . import ops
 from ._library import Error, c_array, lib
-from .dtypes import DType, bool_, i64
+from .dtypes import DType, bool_, i8, i64
 from .symbols import NUMBERS, Symbol, value_of
 from .trace import Extent, Operand, Tensor, _spread
 
@@ -237,6 +237,29 @@ class Traced(Tensor):
     __rshift__, __rrshift__, __irshift__ = _operators("shr")
     __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_operator, _COMPARISONS)
     sum, mean, max, min, argmax = map(_reduction, ("sum", "mean", "max", "min", "argmax"))
+
+    def __matmul__(self, other: Any) -> Any:
+        """A vector stands for a row on the left and a column on the right, and i8 wraps."""
+        if not isinstance(other, Tensor):
+            return NotImplemented
+        a = _reshape(self, [1, *self.shape]) if self.ndim == 1 else self
+        b = _reshape(other, [*other.shape, 1]) if other.ndim == 1 else other
+        y: Any = ops.matmul(a, b)
+        if not y.dtype.is_float:
+            y = self.trace.cast(y, i8)
+        if 1 in (self.ndim, other.ndim):
+            kept = [size for size, x in zip(y.shape[-2:], (self, other), strict=True) if x.ndim > 1]
+            y = _reshape(y, [*y.shape[:-2], *kept])
+        return y
+
+    def __imatmul__(self, other: Any) -> Any:
+        if self.trace.family == "torch":  # it has no such operator, so Python binds the name anew
+            return self @ other
+        y = self @ other
+        if y.shape != self.shape or _kind(y.dtype) > _kind(self.dtype):
+            raise TypeError(f"matmul gives {y!r}, which cannot go into {self!r} in place")
+        self._assign(y)
+        return self
 
     def _meet(self, op: str, number: Any, reflected: bool) -> Any:
         """A Python number, as the operand that it is beside this array."""

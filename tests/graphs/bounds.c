@@ -419,6 +419,65 @@ static void bound_norm(const analysis *a, const wf_node *node, const estimate *o
     }
 }
 
+/* ---- Products ---- */
+
+/* A line of an operand after its rounding. A chip may flush the denormals of f16 and bf16. */
+static void read_operand(row *r, const estimate *e, int axis, const int64_t *index, wf_dtype dtype)
+{
+    double least_normal = dtype == WF_F16 ? 0x1p-14 : dtype == WF_BF16 ? FLT_MIN : 0;
+    read_row(r, e, axis, index, e->value.dtype);
+    for (int64_t i = 0; i < r->count; i++) {
+        uncertain x = {r->x[i], r->radius[i].f};
+        wf_node cast = {.op = WF_OP_CAST, .arity = 1, .dtype = dtype};
+        r->x[i] = dtype == WF_I8 ? x.value : wf_number_cast(x.value, WF_F64, dtype);
+        if (x.radius > 0 && x.radius < INFINITY)
+            x.radius = spread(&cast, (wf_dtype[]){WF_F64}, &x, r->x[i]);
+        double size = fabs(r->x[i].f);
+        r->radius[i].f = size - x.radius < least_normal ? fmax(x.radius, size) : x.radius;
+    }
+}
+
+/* Each of k additions may be cut off, and not rounded, at an ulp of the sum of the magnitudes. */
+static double product_radius(const wf_node *node, const row *x, const row *y)
+{
+    precision p = precision_of(node->dtype);
+    double magnitude = 0, moved = 0;
+    bool finite = true, exact = true;
+    for (int64_t i = 0; i < x->count; i++) {
+        double a = fabs(x->x[i].f), b = fabs(y->x[i].f), ra = x->radius[i].f, rb = y->radius[i].f;
+        finite &= isfinite(a) && isfinite(b);
+        exact &= ra == 0 && rb == 0;
+        moved += a * rb + b * ra + ra * rb;
+        magnitude += isfinite(a) && isfinite(b) ? a * b + (a && b ? p.tiny : 0) : 0;
+    }
+    if (!(magnitude < p.huge / 2))
+        return INFINITY;
+    if (!finite || node->dtype == WF_I32 || (exact && magnitude == 0))
+        return exact ? 0 : INFINITY;
+    double radius = moved + (double)(x->count + 1) * (p.ulp * (magnitude + moved) + p.least_normal);
+    return magnitude + radius < p.huge / 2 ? radius : INFINITY;
+}
+
+static void bound_product(const analysis *a, const wf_node *node, const estimate *out)
+{
+    enum { ROW_AXIS = WF_LAST_AXIS - 1 };
+    const estimate *left = &a->nodes[node->args[0]], *right = &a->nodes[node->args[1]];
+    int64_t columns = out->value.shape[WF_LAST_AXIS], depth = left->value.shape[WF_LAST_AXIS];
+    row x = new_row(a, depth), radii = new_row(a, columns),
+        *y = or_die(WF_NEW(a->arena, row, (size_t)columns + 1));
+    for (int64_t j = 0; j < columns; j++)
+        y[j] = new_row(a, depth);
+    for (wf_walk walk = wf_walk_of(&out->value, columns); wf_walk_on(&walk);) {
+        for (wf_walk at = walk; walk.index[ROW_AXIS] == 0 && at.index[ROW_AXIS] < columns;
+             at.index[ROW_AXIS]++)
+            read_operand(&y[at.index[ROW_AXIS]], right, ROW_AXIS, at.index, node->operand_dtype);
+        read_operand(&x, left, WF_LAST_AXIS, walk.index, node->operand_dtype);
+        for (int64_t j = 0; j < columns; j++)
+            radii.radius[j].f = product_radius(node, &x, &y[j]);
+        wf_write_row(&out->radius, walk.index, columns, radii.radius);
+    }
+}
+
 /* ---- Views and intrinsics ---- */
 
 static void bound_view(const analysis *a, const wf_node *node, estimate *out)
@@ -500,6 +559,7 @@ static estimate estimate_node(const analysis *a, const wf_node *node)
     case WF_CLASS_POINTWISE: bound_pointwise(a, node, &out); break;
     case WF_CLASS_REDUCTION: bound_reduction(a, node, &out); break;
     case WF_CLASS_NORM: bound_norm(a, node, &out); break;
+    case WF_CLASS_PRODUCT: bound_product(a, node, &out); break;
     case WF_CLASS_VIEW: bound_view(a, node, &out); break;
     default: fill(&out.radius, call_radius(a, node));
     }

@@ -398,6 +398,40 @@ static const char *gather(generator *g, value *x)
     return format(g, "gather(%s, %s)", x->name, index);
 }
 
+/* An operand of this type: a new input, or now and then one that is picked from a table for each batch. */
+static const char *factor(generator *g, const value *like)
+{
+    value table = *like,
+          index = {.dtype = CHANCE(50) ? WF_I32 : WF_I64, .rank = 1, .shape = {like->shape[0]}};
+    if (like->rank < 3 || CHANCE(50))
+        return use(input(g, "x", like));
+    table.shape[0] = number(g, BETWEEN(1, 5));
+    const char *picks = use(input(g, "index", &index));
+    picks = format(g, "mod(%s, %d)", picks, BETWEEN(2, 6));
+    return format(g, "gather(%s, %s)", use(input(g, "x", &table)), picks);
+}
+
+/* x on either side, and sometimes in two products that meet again. */
+static const char *product(generator *g, value *x)
+{
+    if (x->rank < 2)
+        return format(g, "matmul(reshape(%s, [1, -1]), reshape(%s, [-1, 1]))", x->name, partner(g, x, false));
+    bool is_left = CHANCE(75), takes = wf_dtype_is_float(x->dtype) || x->dtype == WF_I8;
+    value other = *x;
+    other.dtype = takes && CHANCE(85) ? x->dtype : likely_dtype(g);
+    other.rank = CHANCE(40) ? 2 : x->rank;
+    for (int i = 0; i < other.rank - 2; i++)
+        other.shape[i] = CHANCE(20) ? number(g, 1) : x->shape[i];
+    other.shape[other.rank - 1 - is_left] = x->shape[x->rank - 2 + is_left];
+    other.shape[other.rank - 2 + is_left] = any_extent(g);
+    const char *first = factor(g, &other);
+    if (!is_left)
+        return format(g, "matmul(%s, %s)", first, x->name);
+    if (CHANCE(75))
+        return format(g, "matmul(%s, %s)", x->name, first);
+    return format(g, "mul(matmul(%s, %s), matmul(%s, %s))", x->name, first, x->name, factor(g, &other));
+}
+
 /* These need shapes of their own, so x is only added to one of their operands, where it fits. */
 static const char *intrinsic(generator *g, value *x)
 {
@@ -434,11 +468,11 @@ static bool add_operation(generator *g)
     static const struct {
         const char *(*call)(generator *g, value *x);
         int weight;
-    } kinds[] = {{pointwise, 88}, {reduction, 26}, {norm, 12},   {reshape, 15}, {permute, 15},
-                 {expand, 6},     {slice, 14},     {concat, 11}, {gather, 9},   {intrinsic, 4}};
+    } kinds[] = {{pointwise, 88}, {reduction, 26}, {norm, 12},  {reshape, 15},  {permute, 15}, {expand, 6},
+                 {slice, 14},     {concat, 11},    {gather, 9}, {intrinsic, 4}, {product, 24}};
     size_t length = g->text.length, kind = 0;
     int count = g->count;
-    for (int draw = BETWEEN(0, 199); (draw -= kinds[kind].weight) >= 0;)
+    for (int draw = BETWEEN(0, 223); (draw -= kinds[kind].weight) >= 0;)
         kind++;
     value *x = pick(g);
     const char *call =

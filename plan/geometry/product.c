@@ -1,0 +1,289 @@
+/* product.c: matrix products. This file measures a plan's steps and lays its tiles over the grid; tiling.c
+ * chooses the tile. The plans of a stage all take the tiling of the first. */
+#include "plan/geometry/tiling.h"
+
+#include <math.h>
+
+enum {
+    MOST_ACROSS = 8,
+    WIDEST_BAND = 8,
+    /* With fewer batches, or taller ones, sorting them by their experts saves less than its launch costs. */
+    LEAST_SORTED_BATCH = 16,
+    MOST_SORTED_ROWS = 64
+};
+
+/* ---- Measuring ---- */
+
+static bool *steps_behind(wf_planner *p, const wf_plan *plan, uint32_t step)
+{
+    bool *needed = WF_NEW(p->arena, bool, plan->steps.count);
+    wf_need(plan, needed, step);
+    return needed;
+}
+
+/* How many neighbours along k have the same index. */
+static double run_along_depth(wf_index x)
+{
+    double run = INFINITY;
+    for (int i = 0; x && i < x->count; i++) {
+        const wf_atom *atom = x->terms[i].atom;
+        if (atom->uses & WF_DEPTH)
+            run = fmin(run, atom->of && !WF_SIZE_IS_DYNAMIC(atom->divisor)
+                                ? (double)atom->divisor * run_along_depth(atom->of)
+                                : 1);
+    }
+    return run;
+}
+
+static wf_element_work measure_operand(wf_planner *p, const wf_plan *plan, uint32_t operand, int variable)
+{
+    const bool *needed = steps_behind(p, plan, operand);
+    double *runs = WF_NEW(p->arena, double, operand + 1), across = 0;
+    wf_element_work work = {0};
+    for (uint32_t i = 0; i <= operand; i++) {
+        const wf_step *step = &plan->steps.at[i];
+        runs[i] = fmin(run_along_depth(step->index), step->guard == WF_NONE ? INFINITY : runs[step->guard]);
+        for (uint32_t a = 0; a < step->arity; a++)
+            runs[i] = fmin(runs[i], runs[step->args[a]]);
+        if (!needed[i] || !(plan->facts[i].uses & WF_DEPTH))
+            continue;
+        work.instructions += i == operand && step->kind == WF_STEP_LOAD
+                                 ? 0
+                                 : wf_step_instructions(p->request->target, plan, i) / runs[i];
+        if (step->kind != WF_STEP_LOAD)
+            continue;
+        double bytes = wf_dtypes[step->dtype].bytes / runs[i];
+        work.bytes += bytes;
+        if (wf_innermost_scale(step->index, variable) == 1 &&
+            wf_innermost_scale(step->index, WF_VAR_DEPTH) != 1)
+            across += bytes;
+    }
+    if (2 * across > work.bytes)
+        work.across = (double)wf_min(MOST_ACROSS, wf_floor_pow2((int64_t)(WF_UNIT_BYTES / across)));
+    return work;
+}
+
+static wf_element_work measure_result(const wf_planner *p, const wf_plan *plan)
+{
+    wf_element_work work = {0};
+    for (uint32_t i = 0; i < plan->steps.count; i++) {
+        const wf_step *step = &plan->steps.at[i];
+        if (!(plan->facts[i].uses & WF_KEPT))
+            continue;
+        work.instructions += wf_step_instructions(p->request->target, plan, i);
+        work.bytes += wf_is_access(step) ? wf_dtypes[step->dtype].bytes : 0;
+    }
+    return work;
+}
+
+/* Whether the step is the same in all batches that have the same pick. */
+static bool follows_pick(const wf_plan *plan, uint32_t number, uint32_t pick, bool *checked)
+{
+    if (number == WF_NONE || number == pick || checked[number] || !(plan->facts[number].uses & WF_BATCH))
+        return true;
+    const wf_step *step = &plan->steps.at[number];
+    checked[number] = true;
+    bool follows =
+        !(step->index && step->index->uses & WF_BATCH) && follows_pick(plan, step->guard, pick, checked);
+    for (uint32_t a = 0; a < step->arity; a++)
+        follows = follows && follows_pick(plan, step->args[a], pick, checked);
+    return follows;
+}
+
+/* The test of the gather that picks each batch's b, or WF_NONE. */
+static uint32_t find_pick(wf_planner *p, const wf_plan *plan)
+{
+    uint32_t products[WF_PLAN_PRODUCTS], pick = WF_NONE;
+    int count = wf_product_steps(plan, products);
+    const bool *needed = steps_behind(p, plan, plan->steps.at[products[0]].args[1]);
+    for (uint32_t i = 0; i < products[0]; i++)
+        if (needed[i] && plan->steps.at[i].kind == WF_STEP_INSIDE && plan->facts[i].uses == WF_BATCH)
+            pick = i;
+    bool *checked = WF_NEW(p->arena, bool, plan->steps.count);
+    for (int i = 0; i < count && pick != WF_NONE; i++)
+        if (!follows_pick(plan, plan->steps.at[products[i]].args[1], pick, checked))
+            pick = WF_NONE;
+    return pick;
+}
+
+static wf_product_work measure(wf_planner *p, const wf_plan *plan)
+{
+    const wf_schedule *s = p->schedule;
+    const wf_product_shape *shape = &plan->product;
+    uint32_t products[WF_PLAN_PRODUCTS], pick = find_pick(p, plan);
+    wf_product_work w = {.batch = (double)wf_typical(s, shape->batch),
+                         .lines = {(double)wf_typical(s, shape->lines[WF_ROWS]),
+                                   (double)wf_typical(s, shape->lines[WF_COLUMNS])},
+                         .depth = (double)wf_typical(s, shape->depth),
+                         .products = wf_product_steps(plan, products),
+                         .result = measure_result(p, plan)};
+    w.operands[0] = measure_operand(p, plan, plan->steps.at[products[0]].args[0], WF_VAR_ROW);
+    for (int i = 0; i < (int)w.products; i++)
+        w.operands[1 + i] = measure_operand(p, plan, plan->steps.at[products[i]].args[1], WF_VAR_COLUMN);
+    w.matrices = w.batch;
+    if (pick == WF_NONE)
+        return w;
+    double experts = (double)wf_typical(s, plan->steps.at[pick].bound);
+    w.matrices = fmin(w.batch, experts);
+    if (w.batch >= fmax(LEAST_SORTED_BATCH, experts / 2) && w.lines[WF_ROWS] <= MOST_SORTED_ROWS)
+        w.experts = experts;
+    return w;
+}
+
+/* Measures every plan of the stage. They sort their rows only if all would. */
+static void measure_stage(wf_planner *p, const wf_stage *stage, wf_product_work *work)
+{
+    bool sorts = true;
+    for (int i = 0; i < stage->plan_count; i++) {
+        if (!stage->plans[i]->facts)
+            wf_derive_facts(p, stage->plans[i]);
+        work[i] = measure(p, stage->plans[i]);
+        sorts &= work[i].experts != 0;
+    }
+    for (int i = 0; i < stage->plan_count; i++)
+        *(sorts ? &work[i].operands[0].across : &work[i].experts) = 0;
+}
+
+/* ---- The grid ---- */
+
+/* Tiles that run together should form a square, so that the cache serves both operands. */
+static int choose_band(wf_size column_tiles)
+{
+    int band = WF_SIZE_IS_DYNAMIC(column_tiles) ? 1 : WIDEST_BAND;
+    while (band > 1 && column_tiles % band)
+        band--;
+    return band;
+}
+
+static void choose_lds(wf_product_geometry *g, int products)
+{
+    int result = wf_result_lds(&g->tiling, products);
+    int sorting = g->experts ? 2 * wf_tiling_block(&g->tiling) * (int)sizeof(int64_t) : 0;
+    g->lds_bytes = (int)wf_max(wf_max(wf_operand_lds(&g->tiling, products), result), sorting);
+    g->finished_fragments = (int)wf_min(g->tiling.fragments[WF_ROWS], wf_floor_pow2(g->lds_bytes / result));
+}
+
+/* Each expert's rows start a new tile, and so do those that picked none. */
+static void sort_rows(wf_planner *p, wf_plan *plan)
+{
+    wf_geometry *all = &plan->geometry;
+    wf_product_geometry *g = &all->product;
+    int rows = wf_tile_lines(&g->tiling, WF_ROWS);
+    all->groups = wf_size_add(p->sizes, g->experts, 1);
+    wf_size lines = wf_size_mul(p->sizes, g->shape.batch, g->shape.lines[WF_ROWS]);
+    g->tiles[WF_ROWS] = wf_size_add(p->sizes, wf_size_div(p->sizes, lines, rows), all->groups);
+    all->later_groups = wf_size_mul(p->sizes, g->tiles[WF_ROWS], g->tiles[WF_COLUMNS]);
+    all->scratch_bytes = wf_size_mul(p->sizes, g->tiles[WF_ROWS], wf_max(rows, 2) * (int64_t)sizeof(int64_t));
+}
+
+wf_size wf_split_bytes(wf_sizes *sizes, const wf_plan *plan)
+{
+    int per_unit = wf_sums_per_unit(&plan->geometry.product.tiling);
+    return wf_size_mul(sizes, wf_size_ceil_div(sizes, plan->kept, per_unit), WF_UNIT_BYTES);
+}
+
+int wf_split_vector(wf_sizes *sizes, const wf_plan *plan)
+{
+    int per_unit = wf_sums_per_unit(&plan->geometry.product.tiling);
+    return wf_size_divides(sizes, plan->kept, per_unit, NULL) ? per_unit : 1;
+}
+
+static void lay_out(wf_planner *p, wf_plan *plan, const wf_product_work *w)
+{
+    wf_geometry *all = &plan->geometry;
+    wf_product_geometry *g = &all->product;
+    const wf_tiling *t = &g->tiling;
+    all->block = wf_tiling_block(t);
+    all->groups = wf_size_mul(p->sizes, g->shape.batch, t->splits);
+    for (int side = 0; side < WF_SIDES; side++) {
+        g->tiles[side] = wf_size_ceil_div(p->sizes, g->shape.lines[side], wf_tile_lines(t, side));
+        all->groups = wf_size_mul(p->sizes, all->groups, g->tiles[side]);
+    }
+    g->rounds = wf_size_ceil_div(p->sizes, g->shape.depth, (wf_size)wf_round_depth(t) * t->splits);
+    g->band = choose_band(g->tiles[WF_COLUMNS]);
+    for (int i = 0; i <= (int)w->products; i++)
+        g->across[i] = wf_lines_across(t, i ? WF_COLUMNS : WF_ROWS, &w->operands[i]);
+    if (w->experts) {
+        g->pick = find_pick(p, plan);
+        g->experts = plan->steps.at[g->pick].bound;
+        sort_rows(p, plan);
+    } else if (t->splits > 1) {
+        all->scratch_bytes =
+            wf_size_mul(p->sizes, wf_split_bytes(p->sizes, plan), t->splits * (int64_t)w->products);
+        all->later_groups =
+            wf_size_ceil_div(p->sizes, plan->kept, (wf_size)wf_split_vector(p->sizes, plan) * all->block);
+    }
+    choose_lds(g, (int)w->products);
+    all->grid2d = WF_SIZE_IS_DYNAMIC(all->groups) || WF_SIZE_IS_DYNAMIC(all->later_groups);
+}
+
+/* Weights that one row of tiles reads once should not displace what is reused. */
+static void mark_streaming(const wf_planner *p, wf_plan *plan, const wf_product_work *w)
+{
+    const wf_tiling *t = &plan->geometry.product.tiling;
+    double bytes = w->matrices * w->lines[WF_COLUMNS] * w->depth * w->operands[1].bytes;
+    bool streams = w->batch == 1 && w->lines[WF_ROWS] <= wf_tile_lines(t, WF_ROWS) &&
+                   bytes > (double)p->request->target->cache_bytes &&
+                   wf_round_depth(t) * w->operands[1].bytes >= p->request->target->line_bytes;
+    for (uint32_t i = 0; i < plan->steps.count; i++)
+        plan->facts[i].streaming = streams && plan->steps.at[i].kind == WF_STEP_LOAD &&
+                                   plan->facts[i].uses == (WF_COLUMN | WF_DEPTH);
+}
+
+bool wf_choose_product(wf_planner *p, wf_plan *plan)
+{
+    const wf_stage *stage = wf_stage_of(p, plan);
+    wf_product_work work[WF_STAGE_PLANS];
+    measure_stage(p, stage, work);
+    int own = 0;
+    while (stage->plans[own] != plan)
+        own++;
+    wf_dtype dtype = wf_prim(p, plan->first_anchor)->node.operand_dtype;
+    plan->geometry.product.shape = plan->product;
+    plan->geometry.product.tiling =
+        wf_choose_tiling(p, &stage->plans[0]->choices, dtype, work, stage->plan_count);
+    lay_out(p, plan, &work[own]);
+    mark_streaming(p, plan, &work[own]);
+    return true;
+}
+
+/* ---- Describing ---- */
+
+void wf_explain_product(const wf_schedule *s, const wf_plan *plan, wf_text *text)
+{
+    const wf_product_geometry *g = &plan->geometry.product;
+    const wf_tiling *t = &g->tiling;
+    const wf_matrix_instruction *in = wf_instruction_of(t);
+    uint32_t products[WF_PLAN_PRODUCTS];
+    int64_t count = wf_typical(s, g->shape.batch) * wf_product_steps(plan, products);
+    wf_text_printf(text, "%" PRId64 " product%s of %" PRId64 " x %" PRId64 " x %" PRId64, count,
+                   wf_plural(count), wf_typical(s, g->shape.lines[WF_ROWS]),
+                   wf_typical(s, g->shape.lines[WF_COLUMNS]), wf_typical(s, g->shape.depth));
+    wf_text_printf(text, " in tiles of %d x %d x %d, in %s on the %s", wf_tile_lines(t, WF_ROWS),
+                   wf_tile_lines(t, WF_COLUMNS), wf_round_depth(t), wf_dtypes[in->dtype].name,
+                   in->cycles ? "matrix cores" : "vector unit");
+    if (t->splits > 1)
+        wf_text_printf(text, "; k is split over %d workgroups", t->splits);
+    if (g->experts)
+        wf_text_printf(text, "; the first launch sorts the rows by their experts");
+}
+
+void wf_print_product_geometry(const wf_schedule *s, const wf_geometry *all, wf_text *text)
+{
+    const wf_product_geometry *g = &all->product;
+    const wf_tiling *t = &g->tiling;
+    WF_PRINT_FIELD(g->shape, batch);
+    wf_print_field(s, "m", g->shape.lines[WF_ROWS], text);
+    wf_print_field(s, "n", g->shape.lines[WF_COLUMNS], text);
+    wf_print_field(s, "k", g->shape.depth, text);
+    wf_text_printf(text, " tile=%dx%dx%d waves=%dx%dx%d across=%d,%d,%d", wf_tile_lines(t, WF_ROWS),
+                   wf_tile_lines(t, WF_COLUMNS), wf_round_depth(t), t->waves[WF_ROWS], t->waves[WF_COLUMNS],
+                   t->depth_waves, g->across[0], g->across[1], g->across[2]);
+    WF_PRINT_FIELD(*t, splits);
+    WF_PRINT_FIELD(*g, rounds);
+    WF_PRINT_FIELD(*g, band);
+    WF_PRINT_FIELD(*g, lds_bytes);
+    WF_PRINT_FIELD(*g, finished_fragments);
+    WF_PRINT_FIELD(*g, experts);
+    wf_text_printf(text, " by=%s", wf_instruction_of(t)->name ? wf_instruction_of(t)->name : "fma");
+}
