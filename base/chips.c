@@ -12,7 +12,7 @@ enum { KIB = 1 << 10, MIB = 1 << 20 };
     .register_granule = 8, .buffer_flags = 0x27000, .lds_wait = 0xC07F, .id_features = true,              \
     .packed_f32 = true, .fast_f64 = true, .f64_matrix = true, .row_broadcast = true
 #define RDNA AMD, .llvm_features = "+wavefrontsize32", .wave_size = 32, .max_waves = 16, \
-    .simd_lanes = 32, .line_bytes = 128, \
+    .simd_lanes = 32, .line_bytes = 128, .slow_f64 = true, \
     .lds_per_unit = 128 * KIB, .lds_per_group = 64 * KIB, .buffer_flags = 0x31027000, .lds_wait = 0xFC07
 
 const wf_target wf_targets[] = {

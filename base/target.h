@@ -42,6 +42,7 @@ typedef struct {
     bool id_features;      /* its target ID may go on, as in ":sramecc+:xnack-" */
     bool packed_f32;       /* one instruction adds or multiplies two floats */
     bool fast_f64;         /* f64 arithmetic and conversions keep up with f32 */
+    bool slow_f64;         /* f64 arithmetic runs at a small fraction of f32's rate */
     bool f64_matrix;       /* it has f64 matrix instructions */
     bool nan_extremes;     /* one instruction takes an f32 maximum that propagates NaN */
     bool row_broadcast;    /* DPP can hand a row's last lane to the next row */

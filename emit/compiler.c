@@ -40,7 +40,7 @@ static kernel *kernel_of(build *b, const wf_planned_launch *launch)
 
 static wf_status emit_if_new(build *b, const wf_planned_launch *launch)
 {
-    const wf_plan *first = launch->stage->plans[0];
+    const wf_plan *first = launch->ranges.at[0].plan;
     kernel *k = kernel_of(b, launch);
     if (k->info.name)
         return WF_OK;
@@ -57,12 +57,11 @@ static wf_status emit_if_new(build *b, const wf_planned_launch *launch)
  * hand-written kernel's registers are its author's to choose. */
 static bool note_spills(build *b, const wf_planned_launch *launch)
 {
-    const wf_stage *stage = launch->stage;
     bool noted = false;
-    if (!kernel_of(b, launch)->info.scratch_bytes || stage->plans[0]->intrinsic)
+    if (!kernel_of(b, launch)->info.scratch_bytes || launch->ranges.at[0].plan->intrinsic)
         return false;
-    for (int i = 0; i < stage->plan_count; i++) {
-        const wf_plan *plan = stage->plans[i];
+    for (uint32_t i = 0; i < launch->ranges.count; i++) {
+        const wf_plan *plan = launch->ranges.at[i].plan;
         if (plan->choices.spills == MOST_SPILLS)
             continue;
         wf_log(WF_LOG_DEBUG, "%s spilled registers; planning it again with smaller chunks",
@@ -122,7 +121,7 @@ static wf_arg argument_for(build *b, const wf_planned_launch *launch, wf_paramet
         arg.value = keep_size(b, param.value);
         return arg;
     }
-    wf_slot slot = launch->stage->plans[param.plan_number]->slots.at[param.value];
+    wf_slot slot = launch->ranges.at[param.range].plan->slots.at[param.value];
     arg.kind = slot.kind == WF_SLOT_SCALAR ? WF_ARG_SCALAR : WF_ARG_BUFFER;
     arg.value = slot.number;
     if (slot.kind == WF_SLOT_TEMPORARY) {
@@ -153,7 +152,7 @@ static wf_status add_launch(build *b, uint32_t number)
                        "a kernel needs %u bytes of arguments, over the limit of %d; use fewer dims", bytes,
                        WF_MAX_ARG_BYTES);
     wf_kernel_launch added = {k->in_executable,
-                              wf_plan_name(launch->stage->plans[0]),
+                              wf_plan_name(launch->ranges.at[0].plan),
                               keep_size(b, launch->groups),
                               launch->grid2d,
                               k->params.count,

@@ -15,9 +15,9 @@
 typedef struct {
     wf_arg_kind kind; /* WF_ARG_BUFFER stands for any slot */
     wf_type type;
-    int64_t value;   /* a size, or a slot */
-    int plan_number; /* whose slot */
-    wf_ir ir;        /* while the kernel is built */
+    int64_t value;  /* a size, or a slot */
+    uint32_t range; /* whose slot */
+    wf_ir ir;       /* while the kernel is built */
 } wf_parameter;
 
 typedef WF_ARRAY(wf_parameter) wf_parameters;
@@ -31,6 +31,7 @@ typedef struct wf_piece {
     wf_index at[WF_PLAN_VARS][WF_MAX_CHUNK];
     wf_ir active;       /* NULL if the elements always exist */
     wf_index lds_chunk; /* if not NULL, which chunk of the row-invariant operands in LDS is this piece's */
+    bool shifted;       /* its first element is aligned in the accesses that have the fact `aligned` */
     void **values;      /* per step: a wf_chunk */
     void **loads;       /* per step: a wf_pending */
 } wf_piece;
@@ -44,8 +45,9 @@ typedef struct {
     wf_sizes *sizes;
     const wf_target *target;
 
-    const wf_plan *plan;
-    wf_ir *slots; /* their pointers and scalars */
+    const wf_grid_range *range;
+    const wf_plan *plan; /* the range's */
+    wf_ir *slots;        /* their pointers and scalars */
     wf_type index_type;
     wf_piece *root;
     wf_ir *row_invariants;   /* per step: the LDS that holds it */

@@ -8,75 +8,116 @@ static wf_type slot_type(const wf_schedule *schedule, wf_slot slot)
     return wf_dtypes[type].bytes == 1 ? WF_I32 : (wf_type)type;
 }
 
-/* The kernel's first parameters are the slots of each plan in turn. */
-static void enter_plan(wf_emitter *e, int plan_number)
+/* The kernel's first parameters are the slots of each range's plan in turn. Gives those of one, and after
+ * them `group`. */
+static wf_ir *slots_of(wf_emitter *e, uint32_t range, wf_ir group)
 {
-    uint32_t first = 0;
-    for (int i = 0; i < plan_number; i++)
-        first += e->launch->stage->plans[i]->slots.count;
-    e->plan = e->launch->stage->plans[plan_number];
-    e->index_type = e->plan->index64 ? WF_I64 : WF_I32;
-    e->root = wf_new_piece(e, NULL, 1, NULL);
-    e->slots = WF_NEW(e->arena, wf_ir, e->plan->slots.count);
-    for (uint32_t slot = 0; slot < e->plan->slots.count; slot++)
-        e->slots[slot] = e->params->at[first + slot].ir;
+    const wf_parameter *first = e->params->at;
+    for (uint32_t i = 0; i < range; i++)
+        first += e->launch->ranges.at[i].plan->slots.count;
+    uint32_t count = e->launch->ranges.at[range].plan->slots.count;
+    wf_ir *slots = WF_NEW(e->arena, wf_ir, count + 1);
+    for (uint32_t slot = 0; slot < count; slot++)
+        slots[slot] = first[slot].ir;
+    slots[count] = group;
+    return slots;
 }
 
-/* Plans that differ only in their slots, as gate and up do, are emitted once, and each workgroup picks its
- * own. Gives the workgroup's number within its plan. */
-static wf_ir enter_own_plan(wf_emitter *e, wf_ir group, wf_type group_type)
+static wf_ir groups_in(wf_emitter *e, uint32_t first, uint32_t end)
 {
-    enter_plan(e, 0);
-    uint32_t slots = e->plan->slots.count;
-    for (uint32_t i = 1; i < (uint32_t)e->launch->stage->plan_count; i++) {
-        wf_ir groups = wf_size_ir(e, wf_groups_in_pass(e->plan, e->launch->pass), group_type);
-        wf_ir found = wf_ir_below(e->b, group, groups);
-        group = wf_ir_select(e->b, found, group, wf_ir_sub(e->b, group, groups));
-        for (uint32_t slot = 0; slot < slots; slot++)
-            e->slots[slot] = wf_ir_select(e->b, found, e->slots[slot], e->params->at[i * slots + slot].ir);
+    wf_size groups = 0;
+    for (uint32_t i = first; i < end; i++)
+        groups = wf_size_add(e->sizes, groups, e->launch->ranges.at[i].groups);
+    return wf_size_ir(e, groups, e->launch->grid2d ? WF_I64 : WF_I32);
+}
+
+/* Among ranges that share their code, as gate and up do, finds the workgroup's slots and its number there.
+ * Selects would load the arguments of all, so many ranges are searched by branches. */
+static wf_ir *pick_slots(wf_emitter *e, uint32_t first, uint32_t end, wf_ir group)
+{
+    enum { MOST_SELECTED = 4 };
+    if (end - first == 1)
+        return slots_of(e, first, group);
+    uint32_t middle = (first + end) / 2;
+    wf_ir before = groups_in(e, first, middle), is_early = wf_ir_below(e->b, group, before);
+    bool branches = end - first > MOST_SELECTED;
+    wf_region early = wf_begin_if(e, branches ? is_early : NULL);
+    wf_ir *slots = pick_slots(e, first, middle, group);
+    wf_block from_early = wf_ir_current_block(e->b), joined = branches ? wf_ir_new_block(e->b) : NULL;
+    if (branches) {
+        wf_ir_jump(e->b, joined);
+        wf_ir_enter(e->b, early.end);
     }
-    return group;
+    const wf_ir *late = pick_slots(e, middle, end, wf_ir_sub(e->b, group, before));
+    wf_block from_late = wf_ir_current_block(e->b);
+    if (branches) {
+        wf_ir_jump(e->b, joined);
+        wf_ir_enter(e->b, joined);
+    }
+    for (uint32_t i = 0; i <= e->plan->slots.count; i++) {
+        slots[i] = branches ? wf_ir_phi(e->b, slots[i], from_early)
+                            : wf_ir_select(e->b, is_early, slots[i], late[i]);
+        if (branches)
+            wf_ir_phi_add(e->b, slots[i], late[i], from_late);
+    }
+    return slots;
 }
 
-static void emit_plan(wf_emitter *e, wf_ir group)
+static void emit_alike(wf_emitter *e, uint32_t first, uint32_t end, wf_ir group)
 {
 #define SKELETON(id, name, ...) wf_emit_##name,
     static void (*const skeletons[])(wf_emitter *, wf_ir) = {WF_GEOMETRIES(SKELETON)};
-    skeletons[e->plan->geometry.kind](e, group);
+    e->range = &e->launch->ranges.at[first];
+    e->plan = e->range->plan;
+    e->index_type = e->plan->index64 ? WF_I64 : WF_I32;
+    e->root = wf_new_piece(e, NULL, 1, NULL);
+    e->slots = pick_slots(e, first, end, group);
+    skeletons[e->plan->geometry.kind](e, e->slots[e->plan->slots.count]);
 }
 
-/* The plans of a launch lie one after another in the grid, and share their LDS. */
-static void emit_plans(wf_emitter *e, wf_ir group, wf_type group_type)
+/* The range nearest the middle that has code of its own, or `end`. */
+static uint32_t next_body(const wf_planned_launch *launch, uint32_t first, uint32_t end)
 {
-    const wf_planned_launch *launch = e->launch;
-    int lds_bytes = 0, last = launch->stage->plan_count - 1;
-    for (int i = 0; i <= last; i++) {
-        const wf_geometry *g = &launch->stage->plans[i]->geometry;
+    uint32_t found = end;
+    for (uint32_t i = first + 1; i < end && (found == end || i <= (first + end) / 2); i++)
+        found = launch->ranges.at[i].alike ? found : i;
+    return found;
+}
+
+/* A workgroup finds its plan by a binary search. */
+static void emit_ranges(wf_emitter *e, uint32_t first, uint32_t end, wf_ir group, wf_block done)
+{
+    uint32_t middle = next_body(e->launch, first, end);
+    if (middle == end) {
+        emit_alike(e, first, end, group);
+        if (done)
+            wf_ir_jump(e->b, done);
+        return;
+    }
+    wf_ir before = groups_in(e, first, middle);
+    wf_region early = wf_begin_if(e, wf_ir_below(e->b, group, before));
+    emit_ranges(e, first, middle, group, done);
+    wf_ir_enter(e->b, early.end);
+    wf_forget(e, early.trail);
+    emit_ranges(e, middle, end, wf_ir_sub(e->b, group, before), done);
+}
+
+static void emit_plans(wf_emitter *e, wf_ir group)
+{
+    uint32_t count = e->launch->ranges.count;
+    int lds_bytes = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const wf_geometry *g = &e->launch->ranges.at[i].plan->geometry;
         int bytes = g->kind == WF_GEOMETRY_CALL      ? g->call.lds_bytes
                     : g->kind == WF_GEOMETRY_PRODUCT ? g->product.lds_bytes
                                                      : 0;
         lds_bytes = bytes > lds_bytes ? bytes : lds_bytes;
     }
     e->call_lds = lds_bytes ? wf_ir_shared(e->b, lds_bytes) : NULL;
-    if (launch->alike) {
-        emit_plan(e, enter_own_plan(e, group, group_type));
-        return;
-    }
-    wf_block done = wf_ir_new_block(e->b);
-    for (int i = 0; i < last; i++) {
-        enter_plan(e, i);
-        wf_ir groups = wf_size_ir(e, wf_groups_in_pass(e->plan, e->launch->pass), group_type);
-        wf_region own = wf_begin_if(e, wf_ir_below(e->b, group, groups));
-        emit_plan(e, group);
-        wf_ir_jump(e->b, done);
-        wf_ir_enter(e->b, own.end);
-        wf_forget(e, own.trail);
-        group = wf_ir_sub(e->b, group, groups);
-    }
-    enter_plan(e, last);
-    emit_plan(e, group);
-    wf_ir_jump(e->b, done);
-    wf_ir_enter(e->b, done);
+    wf_block done = next_body(e->launch, 0, count) < count ? wf_ir_new_block(e->b) : NULL;
+    emit_ranges(e, 0, count, group, done);
+    if (done)
+        wf_ir_enter(e->b, done);
 }
 
 static void emit_body(wf_emitter *e)
@@ -89,15 +130,14 @@ static void emit_body(wf_emitter *e)
         exists = wf_ir_below(e->b, group, wf_size_ir(e, e->launch->groups, WF_I64));
     }
     wf_region region = wf_begin_if(e, exists);
-    emit_plans(e, group, e->launch->grid2d ? WF_I64 : WF_I32);
+    emit_plans(e, group);
     wf_end_if(e, region);
 }
 
 wf_status wf_emit_kernel(wf_unit *unit, wf_schedule *schedule, const wf_planned_launch *launch,
                          const char *name, wf_arena *scratch, wf_parameters *params)
 {
-    const wf_stage *stage = launch->stage;
-    const wf_plan *first = stage->plans[0];
+    const wf_plan *first = launch->ranges.at[0].plan;
     wf_kernel_signature signature = {name, first->geometry.block,
                                      first->intrinsic ? first->geometry.call.waves_per_simd : 0};
     wf_arena_free(scratch);
@@ -110,9 +150,9 @@ wf_status wf_emit_kernel(wf_unit *unit, wf_schedule *schedule, const wf_planned_
                     .params = params,
                     .memo.arena = scratch};
     WF_TRY(wf_unit_begin_kernel(unit, &signature, &e.b));
-    for (int i = 0; i < stage->plan_count; i++)
-        for (uint32_t slot = 0; slot < stage->plans[i]->slots.count; slot++) {
-            wf_type type = slot_type(schedule, stage->plans[i]->slots.at[slot]);
+    for (uint32_t i = 0; i < launch->ranges.count; i++)
+        for (uint32_t slot = 0; slot < launch->ranges.at[i].plan->slots.count; slot++) {
+            wf_type type = slot_type(schedule, launch->ranges.at[i].plan->slots.at[slot]);
             *WF_PUSH(schedule->arena, *params) =
                 (wf_parameter){WF_ARG_BUFFER, type, slot, i, wf_ir_new_param(e.b, type)};
         }

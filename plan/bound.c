@@ -5,34 +5,42 @@
  * when that estimate passes the limit, which keeps the pass linear.
  */
 #include "base/hash.h"
+#include "plan/cost.h"
 #include "plan/planner.h"
+
+#include <math.h>
 
 typedef struct {
     uint32_t nodes, leaves;
 } cost;
 
-enum { SEEN_CELLS = 2048 };
+/* A plan for one element has no chunks to unroll, so it may be so many times as long. */
+enum { SINGLE_ELEMENT_FACTOR = 3, SEEN_CELLS = 4096 };
 
-/* A node is kept once it is made from four tensors of its own size, or from one and four reductions. */
-enum { TENSOR_WEIGHT = 4, REDUCTION_WEIGHT = 3, KEEP_AT = 16 };
+/* What a node is made from: the first few tensors of its own size, and reductions. */
+enum { MOST_SOURCES = 8, KEEP_AT_REDUCTIONS = 4 };
 
 typedef struct {
-    int count, weight, reductions;
-    wf_ref at[KEEP_AT / REDUCTION_WEIGHT + 1];
+    int count, bytes, reductions;
+    double instructions; /* on its longest path */
+    wf_ref at[MOST_SOURCES];
 } sources;
 
 typedef struct {
     wf_planner *p;
     cost *costs, total;
     sources *sources;
-    uint32_t walk;
+    uint32_t walk, factor;
     struct {
         uint64_t key;
         uint32_t walk;
     } seen[SEEN_CELLS];
 } bounder;
 
-static bool fits(cost c) { return c.nodes <= WF_ANCHOR_NODES && c.leaves <= WF_ANCHOR_LEAVES; }
+static bool fits(const bounder *b, cost c)
+{
+    return c.nodes <= b->factor * WF_ANCHOR_NODES && c.leaves <= b->factor * WF_ANCHOR_LEAVES;
+}
 
 static bool is_leaf(const wf_primitive *prim)
 {
@@ -50,27 +58,58 @@ static bool first_visit(bounder *b, uint64_t key)
     return true;
 }
 
-static void count_operands(bounder *b, wf_ref ref, uint64_t path);
+/* Stands for where a node is lowered: equal places are equal positions under equal guards. */
+typedef struct {
+    uint64_t axes[WF_MAX_RANK], guard;
+} place;
 
-/* A node is lowered once for each chain of views that leads to it. `path` stands for that chain. */
-static void count(bounder *b, wf_ref ref, uint64_t path)
+static uint64_t key_of(const place *at, wf_ref ref)
 {
-    if (!fits(b->total) || !first_visit(b, wf_mix(path, ref)))
-        return;
-    b->total.nodes++;
-    if (is_leaf(wf_prim(b->p, ref)))
-        b->total.leaves += first_visit(b, wf_mix(0, ref));
-    else
-        count_operands(b, ref, path);
+    uint64_t key = wf_mix(at->guard, ref);
+    for (int i = 0; i < WF_MAX_RANK; i++)
+        key = wf_mix(key, at->axes[i]);
+    return key;
 }
 
-static void count_operands(bounder *b, wf_ref ref, uint64_t path)
+static place operand_place(const bounder *b, wf_ref ref, int number, const place *at)
+{
+    const wf_node *node = &wf_prim(b->p, ref)->node, *operand = &wf_prim(b->p, node->args[number])->node;
+    place own = {.guard = at->guard};
+    bool follows = wf_op_row(node->op)->kind == WF_CLASS_POINTWISE || node->op == WF_OP_EXPAND ||
+                   node->op == WF_OP_SLICE;
+    if (node->op == WF_OP_PERMUTE) {
+        for (int i = 0; i < node->rank; i++)
+            own.axes[node->axes[i]] = at->axes[i];
+    } else if (follows) {
+        for (int i = 0; i < operand->rank; i++)
+            own.axes[i] = operand->shape[i] == 1 ? 0 : at->axes[node->rank - operand->rank + i];
+        if (node->op == WF_OP_SLICE)
+            own.axes[node->axis] =
+                at->axes[node->axis] * (uint64_t)node->step +
+                (WF_SIZE_IS_DYNAMIC(node->start) ? wf_mix(1, (uint64_t)node->start) : (uint64_t)node->start);
+    } else {
+        uint64_t key = wf_mix(key_of(at, ref), (uint64_t)number);
+        for (int i = 0; i < operand->rank; i++)
+            own.axes[i] = wf_mix(key, (uint64_t)i);
+        own.guard = node->op == WF_OP_RESHAPE ? at->guard : key;
+    }
+    return own;
+}
+
+/* A node is lowered once for each place that it is needed at. */
+static void count_operands(bounder *b, wf_ref ref, const place *at)
 {
     const wf_node *node = &wf_prim(b->p, ref)->node;
-    bool moves = node->op == WF_OP_STORE || node->op == WF_OP_MATMUL || wf_is_kernel_call(node) ||
-                 wf_op_row(node->op)->kind == WF_CLASS_VIEW;
-    for (int i = 0; i < node->arity; i++)
-        count(b, node->args[i], moves ? wf_mix(wf_mix(path, ref), (uint64_t)i + 1) : path);
+    for (int i = 0; i < node->arity && fits(b, b->total); i++) {
+        place own = operand_place(b, ref, i, at);
+        if (!first_visit(b, key_of(&own, node->args[i])))
+            continue;
+        b->total.nodes++;
+        if (is_leaf(wf_prim(b->p, node->args[i])))
+            b->total.leaves += first_visit(b, wf_mix(0, node->args[i]));
+        else
+            count_operands(b, node->args[i], &own);
+    }
 }
 
 static cost cost_of(bounder *b, wf_ref ref)
@@ -82,15 +121,18 @@ static cost cost_of(bounder *b, wf_ref ref)
         estimate.nodes += operand.nodes;
         estimate.leaves += operand.leaves;
     }
-    if (fits(estimate))
+    if (fits(b, estimate))
         return estimate;
     b->walk++;
     b->total = (cost){1, 0};
-    count_operands(b, ref, UINT64_C(1) << 63);
+    place at = {0};
+    for (int i = 0; i < node->rank; i++)
+        at.axes[i] = wf_mix(ref, (uint64_t)i + 1);
+    count_operands(b, ref, &at);
     return b->total;
 }
 
-static void cut_heaviest_operand(bounder *b, wf_ref ref, wf_reason reason)
+static wf_ref heaviest_operand(const bounder *b, wf_ref ref)
 {
     const wf_node *node = &wf_prim(b->p, ref)->node;
     wf_ref heaviest = WF_NO_REF;
@@ -100,45 +142,82 @@ static void cut_heaviest_operand(bounder *b, wf_ref ref, wf_reason reason)
             (heaviest == WF_NO_REF || b->costs[arg].nodes > b->costs[heaviest].nodes))
             heaviest = arg;
     }
-    wf_prim(b->p, heaviest)->anchor = true;
-    wf_prim(b->p, heaviest)->cut = reason;
+    return heaviest;
+}
+
+/* A shared value just below is the better place: one tensor then serves all its users, as in a stencil. */
+static void cut_below(bounder *b, wf_ref ref, wf_reason reason)
+{
+    enum { DEEPEST = 12 };
+    wf_ref cut = heaviest_operand(b, ref), below = cut;
+    int64_t largest = 2 * wf_typical(b->p->schedule, wf_prim(b->p, ref)->elements);
+    for (int depth = 0; depth < DEEPEST && below != WF_NO_REF && b->costs[below].nodes > WF_ANCHOR_NODES / 4;
+         depth++) {
+        const wf_primitive *prim = wf_prim(b->p, below);
+        if (prim->users > 1 && wf_typical(b->p->schedule, prim->elements) <= largest) {
+            cut = below;
+            break;
+        }
+        below = heaviest_operand(b, below);
+    }
+    wf_prim(b->p, cut)->anchor = true;
+    wf_prim(b->p, cut)->cut = reason;
 }
 
 static void add_source(bounder *b, wf_ref ref, wf_ref source)
 {
     sources *own = &b->sources[ref];
     const wf_primitive *prim = wf_prim(b->p, source);
-    int weight = wf_reduces(prim->node.op)                        ? REDUCTION_WEIGHT
-                 : prim->elements == wf_prim(b->p, ref)->elements ? TENSOR_WEIGHT
-                                                                  : 0;
+    bool is_whole = prim->elements == wf_prim(b->p, ref)->elements;
     for (int i = 0; i < own->count; i++)
         if (own->at[i] == source)
             return;
-    if (weight && own->weight < KEEP_AT) {
+    if ((is_whole || wf_reduces(prim->node.op)) && own->count < MOST_SOURCES) {
         own->at[own->count++] = source;
-        own->weight += weight;
+        own->bytes += is_whole ? wf_dtypes[prim->stored].bytes : 0;
         own->reductions += wf_reduces(prim->node.op);
     }
 }
 
-/* A residual stream would otherwise be worked out afresh, from ever more terms, by every layer. */
+/* A value is worth keeping if to make it again takes longer than to write and read it. A residual stream
+ * would otherwise be worked out afresh, from ever more terms, by every layer. */
 static void note_sources(bounder *b, wf_ref ref)
 {
     wf_primitive *prim = wf_prim(b->p, ref);
+    sources *own = &b->sources[ref];
     for (int i = 0; i < prim->node.arity; i++) {
         wf_ref arg = prim->node.args[i];
         wf_primitive *operand = wf_prim(b->p, arg);
+        if (is_leaf(operand)) {
+            add_source(b, ref, arg);
+            continue;
+        }
         /* What is worked out from reductions and then broadcast, as a norm's scale is, costs little to store.
          */
-        if (!is_leaf(operand) && operand->elements != prim->elements && b->sources[arg].reductions)
-            operand->keep_per_row = true;
-        if (is_leaf(operand) || operand->worth_keeping)
-            add_source(b, ref, arg);
-        else
-            for (int j = 0; j < b->sources[arg].count; j++)
-                add_source(b, ref, b->sources[arg].at[j]);
+        operand->fused.keep_per_row |= operand->elements != prim->elements && b->sources[arg].reductions;
+        if (operand->elements == prim->elements)
+            own->instructions = fmax(own->instructions, b->sources[arg].instructions);
+        for (int j = 0; j < b->sources[arg].count; j++)
+            add_source(b, ref, b->sources[arg].at[j]);
     }
-    prim->worth_keeping = b->sources[ref].weight >= KEEP_AT && prim->users > 1;
+    const wf_target *target = b->p->request->target;
+    if (wf_op_row(prim->node.op)->kind == WF_CLASS_POINTWISE)
+        own->instructions += wf_op_instructions(target, prim->node.op, prim->node.dtype);
+    double per_byte = target->compute_units * target->simds * target->simd_lanes * target->clock_hz /
+                      target->bytes_per_second;
+    prim->fused.worth_keeping = prim->users > 1 && (own->reductions >= KEEP_AT_REDUCTIONS ||
+                                                    fmax(own->bytes, own->instructions / per_byte) >
+                                                        2 * wf_dtypes[prim->stored].bytes);
+}
+
+static void note_reuse(wf_planner *p, const wf_primitive *user)
+{
+    for (int i = 0; i < user->node.arity; i++) {
+        wf_primitive *operand = wf_prim(p, user->node.args[i]);
+        operand->fused.reused |=
+            operand->users > 1 || (wf_op_row(user->node.op)->kind == WF_CLASS_VIEW && user->fused.reused) ||
+            wf_typical(p->schedule, operand->elements) < wf_typical(p->schedule, user->elements);
+    }
 }
 
 void wf_bound_anchors(wf_planner *p)
@@ -147,13 +226,17 @@ void wf_bound_anchors(wf_planner *p)
     b->p = p;
     b->costs = WF_NEW(p->arena, cost, p->graph.count);
     b->sources = WF_NEW(p->arena, sources, p->graph.count);
-    for (wf_ref ref = 0; ref < p->graph.count; ref++) {
-        if (!wf_prim(p, ref)->users)
-            continue;
-        while (!fits(b->costs[ref] = cost_of(b, ref))) {
-            bool too_long = b->costs[ref].nodes > WF_ANCHOR_NODES;
-            cut_heaviest_operand(b, ref, too_long ? WF_REASON_TOO_MANY_STEPS : WF_REASON_TOO_MANY_BUFFERS);
+    for (uint32_t i = 0; i < p->order.count; i++) {
+        wf_ref ref = p->order.at[i];
+        b->factor = wf_prim(p, ref)->elements == 1 && !wf_reduces(wf_prim(p, ref)->node.op)
+                        ? SINGLE_ELEMENT_FACTOR
+                        : 1;
+        while (!fits(b, b->costs[ref] = cost_of(b, ref))) {
+            bool too_long = b->costs[ref].nodes > b->factor * WF_ANCHOR_NODES;
+            cut_below(b, ref, too_long ? WF_REASON_TOO_MANY_STEPS : WF_REASON_TOO_MANY_BUFFERS);
         }
         note_sources(b, ref);
     }
+    for (uint32_t i = p->order.count; i-- > 0;)
+        note_reuse(p, wf_prim(p, p->order.at[i]));
 }

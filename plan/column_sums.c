@@ -2,10 +2,12 @@
  * all again. Each team of that plan adds up the rows that it visits, and only their sums are left to add. */
 #include "plan/planner.h"
 
+#include <string.h>
+
 bool wf_start_column_sums(wf_planner *p, wf_ref ref)
 {
     wf_primitive sum = *wf_prim(p, ref);
-    wf_plan *plan = sum.after;
+    wf_plan *plan = sum.fused.after;
     if (sum.node.op != WF_OP_SUM || !plan || plan->form != WF_REDUCTION_PLAN || plan->inner != 1 ||
         p->request->flags & WF_UNFUSED || wf_reduced_length(p, &sum.node) != plan->kept ||
         sum.elements != plan->reduced || wf_inner_length(p, &sum.node) != plan->reduced)
@@ -36,5 +38,13 @@ bool wf_start_column_sums(wf_planner *p, wf_ref ref)
                      .shape = shape};
     wf_ref reshaped = wf_add_primitive(p, node, node.dtype, sum.origin);
     wf_prim(p, ref)->node.args[0] = reshaped;
+    *WF_PUSH(p->arena, p->column_sums) = (wf_column_sum){ref, sum.node.args[0]};
     return true;
+}
+
+void wf_undo_column_sums(wf_planner *p)
+{
+    for (uint32_t i = 0; i < p->column_sums.count; i++)
+        wf_prim(p, p->column_sums.at[i].sum)->node.args[0] = p->column_sums.at[i].operand;
+    memset(&p->column_sums, 0, sizeof p->column_sums);
 }

@@ -5,14 +5,13 @@
 
 /* Fitted to timings on an H100 (docs/cost-model.md), and taken to hold for every chip. */
 static const double OF_PEAK_BANDWIDTH = 0.9;
-static const double LAUNCH_SECONDS = 1.2e-6;
 static const double ROUND_TRIP_SECONDS = 0.7e-6;
 static const double BARRIER_CYCLES = 120;
 static const double DEPENDENT_CYCLES = 4;       /* from one instruction of a wave to its next */
 static const double CACHE_BYTES_PER_CYCLE = 32; /* from the L2 to one compute unit */
 static const double OVERLAP = 4;                /* the norm in which the bounds add up */
 
-static double groups_per_unit(const wf_target *target, const wf_demand *d)
+double wf_groups_per_unit(const wf_target *target, const wf_demand *d)
 {
     int granules = (d->registers + target->register_granule - 1) / target->register_granule;
     int per_simd =
@@ -24,7 +23,7 @@ static double groups_per_unit(const wf_target *target, const wf_demand *d)
 wf_estimate wf_estimate_demand(const wf_target *target, const wf_demand *d)
 {
     double groups = fmax(d->groups, 1), waves = ceil((double)d->block / target->wave_size);
-    double on_busiest = ceil(groups / target->compute_units), at_once = groups_per_unit(target, d);
+    double on_busiest = ceil(groups / target->compute_units), at_once = wf_groups_per_unit(target, d);
     double unit_seconds = on_busiest / groups / target->clock_hz; /* for one cycle of the grid's total */
     double simds = fmin(target->simds, waves * fmin(on_busiest, at_once));
     double issue_cycles = (double)target->wave_size / target->simd_lanes;
@@ -42,11 +41,45 @@ wf_estimate wf_estimate_demand(const wf_target *target, const wf_demand *d)
     e.each[WF_BOUND_LATENCY] = fmax(1, on_busiest / at_once) * life;
     for (wf_bound b = 0; b < WF_BOUND_COUNT; b++)
         e.seconds += pow(e.each[b], OVERLAP);
-    e.seconds = LAUNCH_SECONDS + pow(e.seconds, 1 / OVERLAP);
-    e.each[WF_BOUND_LATENCY] += LAUNCH_SECONDS;
+    e.seconds = WF_LAUNCH_SECONDS + pow(e.seconds, 1 / OVERLAP);
+    e.each[WF_BOUND_LATENCY] += WF_LAUNCH_SECONDS;
     for (wf_bound b = 0; b < WF_BOUND_COUNT; b++)
         e.bound = e.each[b] > e.each[e.bound] ? b : e.bound;
     return e;
+}
+
+double wf_score(const wf_target *target, const wf_demand *d)
+{
+    const double DOUBLING_CODE = 8000, HIDDEN_WORK = 0.05;
+    double chip_seconds =
+        (d->instructions * target->wave_size / (target->simd_lanes * target->simds) + d->requests) /
+        (target->compute_units * target->clock_hz);
+    return (wf_estimate_demand(target, d).seconds + HIDDEN_WORK * chip_seconds) *
+           (1 + d->code / DOUBLING_CODE);
+}
+
+double wf_cached_share(const wf_target *target, double bytes)
+{
+    return fmin(1, fmax(0, 1.5 - 2 * bytes / (double)target->cache_bytes));
+}
+
+void wf_add_demand(wf_demand *total, const wf_demand *more)
+{
+    double share = more->groups / fmax(1, total->groups + more->groups);
+    total->distinct_bytes += more->distinct_bytes;
+    total->memory_bytes += more->memory_bytes;
+    total->cache_bytes += more->cache_bytes;
+    total->requests += more->requests;
+    total->instructions += more->instructions;
+    total->matrix_cycles += more->matrix_cycles;
+    total->lds_cycles += more->lds_cycles;
+    total->groups += more->groups;
+    total->block = more->block;
+    total->registers = more->registers > total->registers ? more->registers : total->registers;
+    total->lds_bytes = more->lds_bytes > total->lds_bytes ? more->lds_bytes : total->lds_bytes;
+    total->round_trips += share * (more->round_trips - total->round_trips);
+    total->barriers += share * (more->barriers - total->barriers);
+    total->code += more->code;
 }
 
 /* For f32, counted in our gfx942 code. */
@@ -81,9 +114,18 @@ static double float_instructions(int op)
     }
 }
 
+double wf_op_instructions(const wf_target *target, int op, wf_dtype type)
+{
+    enum { SLOW_F64 = 16, F64_SERIES = 3 };
+    double count = float_instructions(op);
+    if (type == WF_F64)
+        return count * (count > 1 ? F64_SERIES : 1) * (target->slow_f64 ? SLOW_F64 : 1);
+    return type == WF_I64 ? 2 * count : count;
+}
+
 double wf_step_instructions(const wf_target *target, const wf_plan *plan, uint32_t number)
 {
-    enum { SLOW_F64 = 16, F64_SERIES = 3, SOFT_FP8 = 10 };
+    enum { SOFT_FP8 = 10 };
     const wf_step *step = &plan->steps.at[number];
     bool soft_fp8 = wf_dtypes[step->dtype].kind == WF_KIND_FLOAT && wf_dtypes[step->dtype].bytes == 1 &&
                     !(target->fp8_dtypes >> step->dtype & 1);
@@ -96,10 +138,13 @@ double wf_step_instructions(const wf_target *target, const wf_plan *plan, uint32
         return 1 + (step->kind == WF_STEP_OP ? convert : 0);
     const wf_step *last = &plan->steps.at[step->args[step->arity - 1]];
     bool is_division = step->op == WF_OP_DIV || step->op == WF_OP_FLOORDIV || step->op == WF_OP_MOD;
-    double count = float_instructions(step->op);
-    if (last->kind == WF_STEP_CONSTANT && (is_division || step->op == WF_OP_POW))
-        count /= 3;
-    if (last->type == WF_F64)
-        return count * (count > 1 ? F64_SERIES : 1) * (target->fast_f64 ? 1 : SLOW_F64);
-    return last->type == WF_I64 ? 2 * count : count;
+    bool is_simpler = last->kind == WF_STEP_CONSTANT ||
+                      (last->op == WF_OP_CAST && !plan->facts[step->args[step->arity - 1]].uses);
+    if (step->op == WF_OP_POW && is_simpler) {
+        last = last->arity ? &plan->steps.at[last->args[0]] : last;
+        double power = wf_dtypes[last->type].kind == WF_KIND_FLOAT ? last->number.f : (double)last->number.i;
+        if (last->kind == WF_STEP_CONSTANT && (power == 2 || power == 3))
+            return (power - 1) * wf_op_instructions(target, WF_OP_MUL, step->type);
+    }
+    return wf_op_instructions(target, step->op, last->type) / (is_division && is_simpler ? 3 : 1);
 }

@@ -1,20 +1,11 @@
 /* expand.c: rewrites the DAG as primitives. Norms become reductions and pointwise work, conversions become
  * explicit, block types become words, empty tensors go, and each result becomes a store. */
 #include "jit/intrinsic.h"
-#include "plan/planner.h"
+#include "plan/compose.h"
 
 #include <float.h>
 #include <stdlib.h>
 #include <string.h>
-
-typedef struct {
-    wf_planner *p;
-    wf_ref *expanded; /* per node of the DAG */
-    uint32_t *users;  /* likewise */
-    bool *unrolled;   /* likewise: a short reduction that is better written out */
-    wf_ref *rounded;  /* likewise, or 0: its last rounding for a product, which the next may share */
-    wf_ref origin;
-} expander;
 
 const wf_op_info *wf_op_row(int op)
 {
@@ -24,9 +15,6 @@ const wf_op_info *wf_op_row(int op)
 }
 
 bool wf_is_kernel_call(const wf_node *node) { return node->op == WF_OP_CALL && node->intrinsic->geometry; }
-
-static wf_dtype plain_dtype(wf_dtype dtype) { return wf_is_block(dtype) ? WF_I32 : dtype; }
-static wf_dtype compute_type(wf_dtype dtype) { return wf_dtypes[plain_dtype(dtype)].compute; }
 
 wf_ref wf_add_primitive(wf_planner *p, wf_node node, wf_dtype stored, wf_ref origin)
 {
@@ -44,143 +32,21 @@ wf_ref wf_add_primitive(wf_planner *p, wf_node node, wf_dtype stored, wf_ref ori
     return p->graph.count - 1;
 }
 
-static const wf_node *node_of(const expander *x, wf_ref ref) { return &wf_prim(x->p, ref)->node; }
-static wf_dtype type_of(const expander *x, wf_ref ref) { return node_of(x, ref)->dtype; }
-static wf_ref add(expander *x, wf_node node) { return wf_add_primitive(x->p, node, node.dtype, x->origin); }
-
-static wf_size *copy_shape(expander *x, const wf_node *node)
-{
-    return wf_arena_copy(x->p->arena, node->shape, node->rank, sizeof(wf_size));
-}
-
-static wf_ref constant(expander *x, wf_dtype type, double value)
-{
-    bool is_float = wf_dtypes[type].kind == WF_KIND_FLOAT;
-    wf_number number = is_float ? (wf_number){.f = value} : (wf_number){.i = (int64_t)value};
-    return add(x, (wf_node){.op = WF_OP_CONSTANT, .dtype = type, .number = number});
-}
-
-static wf_ref integer(expander *x, int64_t value)
-{
-    return add(x, (wf_node){.op = WF_OP_CONSTANT, .dtype = WF_I64, .number.i = value});
-}
-
-static wf_ref cast(expander *x, wf_ref value, wf_dtype to)
-{
-    const wf_node *from = node_of(x, value);
-    if (from->dtype == to || wf_prim(x->p, value)->stored == to)
-        return value;
-    if (from->op == WF_OP_CONSTANT && to == WF_F32 &&
-        from->dtype == WF_F64) /* a literal: most steps' operand */
-        return constant(x, to, (float)from->number.f);
-    wf_node node = {.op = WF_OP_CAST, .arity = 1, .args = {value}, .rank = from->rank, .shape = from->shape};
-    node.dtype = compute_type(to);
-    return wf_add_primitive(x->p, node, to, x->origin);
-}
-
-/* A pointwise primitive whose operands, the last one at least, have the type that it works in. */
-static wf_ref apply(expander *x, int op, int arity, const wf_ref *args)
-{
-    wf_node node = {.op = (wf_opcode)op, .arity = (uint8_t)arity, .dtype = type_of(x, args[arity - 1])};
-    for (int i = 0; i < arity; i++) {
-        node.args[i] = args[i];
-        node.rank = (uint8_t)wf_max(node.rank, node_of(x, args[i])->rank);
-    }
-    wf_size *shape = WF_NEW(x->p->arena, wf_size, node.rank);
-    for (int axis = 0; axis < node.rank; axis++) {
-        shape[axis] = 1;
-        for (int i = 0; i < arity; i++) {
-            const wf_node *arg = node_of(x, args[i]);
-            int own = axis - (node.rank - arg->rank);
-            if (own >= 0 && arg->shape[own] != 1)
-                shape[axis] = arg->shape[own];
-        }
-    }
-    node.shape = shape;
-    if (op == WF_OP_EQ || op == WF_OP_NE || op == WF_OP_LT)
-        node.dtype = WF_BOOL;
-    if (op == WF_OP_BITS)
-        node.dtype = WF_I32;
-    return add(x, node);
-}
-
-static wf_ref unary(expander *x, int op, wf_ref a) { return apply(x, op, 1, &a); }
-static wf_ref binary(expander *x, int op, wf_ref a, wf_ref b) { return apply(x, op, 2, (wf_ref[]){a, b}); }
-
-static wf_ref ternary(expander *x, int op, wf_ref a, wf_ref b, wf_ref c)
-{
-    return apply(x, op, 3, (wf_ref[]){a, b, c});
-}
-
-static wf_ref filled(expander *x, wf_node like, double value)
-{
-    wf_ref fill = constant(x, like.dtype, value);
-    return add(x, (wf_node){.op = WF_OP_EXPAND,
-                            .arity = 1,
-                            .args = {fill},
-                            .dtype = like.dtype,
-                            .rank = like.rank,
-                            .shape = like.shape});
-}
-
-static wf_ref written_out(expander *x, int op, wf_ref value, int axis, const wf_size *shape)
-{
-    wf_node whole = *node_of(x, value);
-    wf_node slice = {.op = WF_OP_SLICE,
-                     .arity = 1,
-                     .args = {value},
-                     .dtype = whole.dtype,
-                     .rank = whole.rank,
-                     .shape = shape,
-                     .axis = axis,
-                     .step = 1};
-    wf_ref total = add(x, slice);
-    for (slice.start = 1; slice.start < whole.shape[axis]; slice.start++)
-        total = binary(x,
-                       op == WF_OP_SUM   ? WF_OP_ADD
-                       : op == WF_OP_MAX ? WF_OP_MAXIMUM
-                                         : WF_OP_MINIMUM,
-                       total, add(x, slice));
-    return total;
-}
-
-static wf_ref reduce(expander *x, int op, wf_ref value, int axis)
-{
-    wf_node node = *node_of(x, value);
-    wf_size length = node.shape[axis];
-    if (length == 1)
-        return op == WF_OP_SUM_OF_SQUARES ? binary(x, WF_OP_MUL, value, value) : value;
-    wf_size *shape = copy_shape(x, &node);
-    shape[axis] = 1;
-    if (x->unrolled[x->origin] && length != 0)
-        return written_out(x, op, value, axis, shape);
-    node = (wf_node){.op = (wf_opcode)op,
-                     .arity = op == WF_OP_SUM_OF_SQUARES ? 2 : 1,
-                     .args = {value, value},
-                     .dtype = node.dtype,
-                     .rank = node.rank,
-                     .shape = shape,
-                     .axis = axis};
-    return length == 0 ? filled(x, node, 0) : add(x, node);
-}
-
-static wf_ref length_of(expander *x, wf_ref value, int axis)
+static wf_ref reduce(composer *x, int op, wf_ref value, int axis)
 {
     wf_size length = node_of(x, value)->shape[axis];
-    if (!WF_SIZE_IS_DYNAMIC(length))
-        return constant(x, type_of(x, value), (double)length);
-    wf_ref size = add(x, (wf_node){.op = WF_OP_SIZE, .dtype = WF_I64, .start = length});
-    return cast(x, size, type_of(x, value));
+    return x->unrolled[x->origin] && length > 1 ? written_out(x, op, value, axis)
+                                                : reduced(x, op, value, axis);
 }
 
-static wf_ref mean(expander *x, wf_ref value, int axis)
+static wf_ref mean(composer *x, wf_ref value, int axis)
 {
     wf_ref sum = reduce(x, WF_OP_SUM, value, axis);
     return binary(x, WF_OP_DIV, sum, length_of(x, value, axis));
 }
 
 /* An i32 that orders as the f32 does, with the zeros equal and NaN on top. */
-static wf_ref ordered_bits(expander *x, wf_ref value)
+static wf_ref ordered_bits(composer *x, wf_ref value)
 {
     wf_ref bits = unary(x, WF_OP_BITS, binary(x, WF_OP_ADD, value, constant(x, WF_F32, 0)));
     wf_ref top = constant(x, WF_I32, INT32_MAX);
@@ -189,7 +55,7 @@ static wf_ref ordered_bits(expander *x, wf_ref value)
     return ternary(x, WF_OP_WHERE, binary(x, WF_OP_NE, value, value), top, ordered);
 }
 
-static wf_ref argmax(expander *x, wf_ref value, int axis)
+static wf_ref argmax(composer *x, wf_ref value, int axis)
 {
     wf_node like = *node_of(x, value);
     wf_ref at = add(
@@ -209,7 +75,7 @@ static wf_ref argmax(expander *x, wf_ref value, int axis)
 }
 
 /* value / sqrt(variance), times the weight, plus the bias. */
-static wf_ref normalise(expander *x, const wf_node *node, wf_ref value, wf_ref variance)
+static wf_ref normalise(composer *x, const wf_node *node, wf_ref value, wf_ref variance)
 {
     value = binary(x, WF_OP_MUL, value, unary(x, WF_OP_RSQRT, variance));
     if (node->arity == 3)
@@ -217,7 +83,7 @@ static wf_ref normalise(expander *x, const wf_node *node, wf_ref value, wf_ref v
     return node->arity == 2 ? binary(x, WF_OP_MUL, value, node->args[1]) : value;
 }
 
-static wf_ref rmsnorm(expander *x, const wf_node *node)
+static wf_ref rmsnorm(composer *x, const wf_node *node)
 {
     wf_ref value = node->args[0];
     int axis = node_of(x, value)->rank - 1;
@@ -230,7 +96,7 @@ static wf_ref rmsnorm(expander *x, const wf_node *node)
 /* The corrected two-pass method. The first pass gives a rough mean that cannot overflow. The second sums the
  * distances from it as well as their squares, and so finds what rounding did to the first. A constant row
  * then has exactly its value as its mean. */
-static wf_ref layernorm(expander *x, const wf_node *node)
+static wf_ref layernorm(composer *x, const wf_node *node)
 {
     wf_ref value = node->args[0];
     int axis = node_of(x, value)->rank - 1;
@@ -248,7 +114,7 @@ static wf_ref layernorm(expander *x, const wf_node *node)
     return normalise(x, node, binary(x, WF_OP_SUB, value, binary(x, WF_OP_ADD, rough, error)), variance);
 }
 
-static wf_ref softmax(expander *x, int op, wf_ref value)
+static wf_ref softmax(composer *x, int op, wf_ref value)
 {
     int axis = node_of(x, value)->rank - 1;
     wf_ref shifted = binary(x, WF_OP_SUB, value, reduce(x, WF_OP_SOFTMAX_MAX, value, axis));
@@ -259,7 +125,7 @@ static wf_ref softmax(expander *x, int op, wf_ref value)
     return binary(x, WF_OP_MUL, weights, unary(x, WF_OP_RECIP, total));
 }
 
-static wf_ref expand_arithmetic(expander *x, wf_node node)
+static wf_ref expand_arithmetic(composer *x, wf_node node)
 {
     wf_ref *args = node.args;
     for (int i = 0; i < node.arity; i++) {
@@ -285,7 +151,7 @@ static wf_ref expand_arithmetic(expander *x, wf_node node)
     }
 }
 
-static wf_ref expand_view(expander *x, wf_node node)
+static wf_ref expand_view(composer *x, wf_node node)
 {
     if (node.op == WF_OP_CONCAT) {
         for (int i = 0; i < 2; i++)
@@ -302,7 +168,7 @@ static wf_ref expand_view(expander *x, wf_node node)
     return wf_add_primitive(x->p, node, stored, x->origin);
 }
 
-static wf_ref expand_call(expander *x, wf_node node)
+static wf_ref expand_call(composer *x, wf_node node)
 {
     const wf_node *nodes = x->p->dag->nodes.at, *source = &nodes[x->origin], *inner = &nodes[source->args[0]];
     if (source->arity == 1 && inner->op == WF_OP_CALL && x->users[source->args[0]] == 1 &&
@@ -328,7 +194,7 @@ static wf_ref expand_call(expander *x, wf_node node)
     return call;
 }
 
-static wf_ref expand_product(expander *x, wf_node node, const wf_node *source)
+static wf_ref expand_product(composer *x, wf_node node, const wf_node *source)
 {
     if (wf_reduced_length(x->p, &node) == 0)
         return filled(x, node, 0);
@@ -341,7 +207,7 @@ static wf_ref expand_product(expander *x, wf_node node, const wf_node *source)
     return add(x, node);
 }
 
-static wf_ref expand_node(expander *x, const wf_node *source)
+static wf_ref expand_node(composer *x, const wf_node *source)
 {
     wf_node node = *source;
     node.dtype = compute_type(source->dtype);
@@ -367,7 +233,7 @@ static wf_ref expand_node(expander *x, const wf_node *source)
     }
 }
 
-static wf_ref copy_of(expander *x, wf_ref value, wf_dtype stored)
+static wf_ref copy_of(composer *x, wf_ref value, wf_dtype stored)
 {
     wf_node from = *node_of(x, value);
     wf_node copy = {.op = WF_OP_COPY,
@@ -380,7 +246,7 @@ static wf_ref copy_of(expander *x, wf_ref value, wf_dtype stored)
 }
 
 /* A store runs over its own shape, which a reshape may set apart from the buffer's. */
-static wf_node store_node(expander *x, const wf_result *result)
+static wf_node store_node(composer *x, const wf_result *result)
 {
     const wf_layout *layout = &x->p->layouts[result->buffer];
     wf_ref value = x->expanded[result->value];
@@ -428,7 +294,7 @@ static int by_turn(const void *left, const void *right)
 
 /* Outputs come first, from the largest down, so that a subset of their threads can store small ones. Then
  * come stores, and last the buffered ones: the later a store is placed, the more reads it knows of. */
-static void add_stores(expander *x)
+static void add_stores(composer *x)
 {
     const wf_dag *dag = x->p->dag;
     pending_store *stores = WF_NEW(x->p->arena, pending_store, dag->results.count);
@@ -446,20 +312,14 @@ static void add_stores(expander *x)
     for (const pending_store *s = stores; s < stores + count; s++) {
         const wf_layout *layout = &x->p->layouts[s->node.decl];
         wf_ref ref = wf_add_primitive(x->p, s->node, layout->type.dtype, dag->results.at[s->result].value);
-        wf_primitive *store = wf_prim(x->p, ref);
-        store->users = store->elements != 0;
-        store->buffered = layout->buffered;
+        wf_prim(x->p, ref)->buffered = layout->buffered;
     }
 }
 
-static wf_status count_users(wf_planner *p)
+static wf_status check_intrinsics(wf_planner *p)
 {
-    for (wf_ref ref = p->graph.count; ref-- > 0;) {
-        const wf_node *node = &wf_prim(p, ref)->node;
-        if (!wf_prim(p, ref)->users)
-            continue;
-        for (int i = 0; i < node->arity; i++)
-            wf_prim(p, node->args[i])->users++;
+    for (uint32_t i = 0; i < p->order.count; i++) {
+        const wf_node *node = &wf_prim(p, p->order.at[i])->node;
         if (node->op == WF_OP_CALL && !wf_intrinsic_bitcode(node->intrinsic, p->request->target->name))
             return wf_fail(WF_ERR_UNSUPPORTED,
                            "the intrinsic %s has no kernel for %s; compile for a target that it has one for",
@@ -471,9 +331,9 @@ static wf_status count_users(wf_planner *p)
 /* A short reduction whose result goes on into another, as in pooling or a mixture of experts, would cost a
  * launch and a trip through memory. As pointwise work it costs nothing, unless its result is broadcast on the
  * way. */
-static void choose_unrolled(expander *x)
+static void choose_unrolled(composer *x)
 {
-    enum { SHORT = 8, FEEDS_REDUCTION = 1, BROADCAST = 2 };
+    enum { FEEDS_REDUCTION = 1, BROADCAST = 2 };
     const wf_dag *dag = x->p->dag;
     uint8_t *fate = WF_NEW(x->p->arena, uint8_t, dag->nodes.count);
     x->unrolled = WF_NEW(x->p->arena, bool, dag->nodes.count);
@@ -482,8 +342,8 @@ static void choose_unrolled(expander *x)
         const wf_node *node = &dag->nodes.at[ref];
         wf_op_class kind = wf_ops[node->op].kind;
         if (kind == WF_CLASS_REDUCTION)
-            x->unrolled[ref] =
-                fate[ref] == FEEDS_REDUCTION && dag->nodes.at[node->args[0]].shape[node->axis] <= SHORT;
+            x->unrolled[ref] = fate[ref] == FEEDS_REDUCTION &&
+                               dag->nodes.at[node->args[0]].shape[node->axis] <= WF_SHORT_REDUCTION;
         wf_size elements = wf_size_product(x->p->sizes, node->shape, node->rank);
         for (int i = 0; i < node->arity; i++) {
             const wf_node *operand = &dag->nodes.at[node->args[i]];
@@ -500,7 +360,7 @@ static void choose_unrolled(expander *x)
 wf_status wf_expand_dag(wf_planner *p)
 {
     const wf_dag *dag = p->dag;
-    expander x = {.p = p, .expanded = WF_NEW(p->arena, wf_ref, dag->nodes.count)};
+    composer x = {.p = p, .expanded = WF_NEW(p->arena, wf_ref, dag->nodes.count)};
     x.rounded = WF_NEW(p->arena, wf_ref, dag->nodes.count);
     x.users = WF_NEW(p->arena, uint32_t, dag->nodes.count);
     for (wf_ref ref = 0; ref < dag->nodes.count; ref++)
@@ -521,5 +381,6 @@ wf_status wf_expand_dag(wf_planner *p)
             last->anchor = true;
     }
     add_stores(&x);
-    return count_users(p);
+    wf_order_graph(p);
+    return check_intrinsics(p);
 }

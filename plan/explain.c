@@ -85,7 +85,7 @@ static void explain_plan(const wf_schedule *s, const wf_plan *plan, wf_text *tex
 void wf_explain_launch(const wf_schedule *schedule, uint32_t number, const char *kernel, wf_text *text)
 {
     const wf_planned_launch *launch = &schedule->launches.at[number];
-    const wf_plan *first = launch->stage->plans[0];
+    const wf_plan *first = launch->ranges.at[0].plan;
     int64_t groups = wf_typical(schedule, launch->groups);
     wf_text_printf(text, "launch %u: %s, kernel %s\n", number + 1, wf_plan_name(first), kernel);
     if (launch->pass)
@@ -94,11 +94,11 @@ void wf_explain_launch(const wf_schedule *schedule, uint32_t number, const char 
     else if (number)
         wf_text_printf(text, "  boundary  a new launch for %s, because %s\n",
                        schedule->dag->names[first->first_node], reasons[first->reason]);
-    for (int i = 0; i < launch->stage->plan_count && !launch->pass && number < MAX_DETAILED; i++) {
+    for (uint32_t i = 0; i < launch->ranges.count && !launch->pass && number < MAX_DETAILED; i++) {
         if (i)
             wf_text_printf(text, "  and beside it in the grid, an independent %s:\n",
-                           wf_plan_name(launch->stage->plans[i]));
-        explain_plan(schedule, launch->stage->plans[i], text);
+                           wf_plan_name(launch->ranges.at[i].plan));
+        explain_plan(schedule, launch->ranges.at[i].plan, text);
     }
     wf_text_printf(text, "  geometry  %" PRId64 " workgroup%s of %d threads\n", groups, wf_plural(groups),
                    first->geometry.block);

@@ -10,6 +10,14 @@ bool wf_writes(const wf_step *step)
     return step->kind == WF_STEP_STORE || step->kind == WF_STEP_COLUMN_SUM;
 }
 
+bool wf_writes_slot(const wf_plan *plan, uint32_t slot)
+{
+    for (uint32_t i = 0; i < plan->steps.count; i++)
+        if (wf_writes(&plan->steps.at[i]) && plan->steps.at[i].slot == slot)
+            return true;
+    return false;
+}
+
 bool wf_stores_along_row(const wf_plan *plan)
 {
     for (uint32_t i = 0; i < plan->steps.count; i++)
@@ -117,6 +125,15 @@ bool wf_axis_of(const wf_atom *atom, int variable, wf_axis *axis)
     return of->count == 1 && !of->offset && !of->shift && of->terms[0].scale == 1 &&
            of->terms[0].atom->variable == variable;
 }
+
+static wf_index at_row_start(void *user, const wf_atom *variable)
+{
+    return variable->variable == WF_VAR_REDUCED
+               ? wf_index_constant(user, 0)
+               : wf_index_variable(user, variable->variable, variable->extent);
+}
+
+wf_index wf_row_start(wf_indices *ix, wf_index x) { return wf_index_substitute(ix, x, at_row_start, ix); }
 
 wf_size wf_innermost_scale(wf_index x, int variable)
 {

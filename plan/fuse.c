@@ -12,22 +12,22 @@ static bool unfused(const wf_planner *p) { return p->request->flags & WF_UNFUSED
 static void inherit(wf_planner *p, wf_primitive *prim)
 {
     const wf_node *node = &prim->node;
-    memcpy(prim->order, wf_row_major, sizeof wf_row_major);
+    memcpy(prim->fused.order, wf_row_major, sizeof wf_row_major);
     for (int i = 0; i < node->arity; i++) {
         const wf_primitive *operand = wf_prim(p, node->args[i]);
-        wf_plan *behind = operand->anchor ? operand->home : operand->after;
-        if (!behind || (prim->after && prim->after->stage >= behind->stage))
+        wf_plan *behind = operand->anchor ? operand->fused.home : operand->fused.after;
+        if (!behind || (prim->fused.after && prim->fused.after->number >= behind->number))
             continue;
-        prim->after = behind;
+        prim->fused.after = behind;
         bool same_axes = operand->node.rank == node->rank && node->op != WF_OP_RESHAPE && !operand->anchor;
-        memcpy(prim->order, same_axes ? operand->order : wf_row_major, sizeof wf_row_major);
+        memcpy(prim->fused.order, same_axes ? operand->fused.order : wf_row_major, sizeof wf_row_major);
     }
     if (node->op == WF_OP_PERMUTE) {
         uint8_t moved_to[WF_MAX_RANK];
         for (int i = 0; i < node->rank; i++)
             moved_to[node->axes[i]] = (uint8_t)i;
         for (int i = 0; i < node->rank; i++)
-            prim->order[i] = moved_to[prim->order[i]];
+            prim->fused.order[i] = moved_to[prim->fused.order[i]];
     }
 }
 
@@ -55,15 +55,30 @@ static wf_reason why_not_store(const wf_planner *p, const wf_plan *plan, const w
     const wf_layout *layout = &p->layouts[prim->node.decl];
     /* A plain store may share a plan with reads of the same elements; hazard.c has the last word. */
     bool may_share = !prim->buffered && prim->node.arity == 1;
-    if (plan->stage + may_share < layout->read_until || plan->stage < layout->written_until)
+    if (plan->number + may_share < layout->read_until || plan->number < layout->written_until)
         return WF_REASON_STILL_READ;
     return WF_REASON_NONE;
+}
+
+/* A reduction that only shares operands with the plan leaves room for its own results, in the kernel's
+ * arguments and in the registers that hold a row. */
+static wf_reason why_not_beside(wf_planner *p, const wf_plan *plan)
+{
+    enum { TEAM = 512 };
+    if (4 * plan->anchors > 3 * WF_PLAN_ANCHORS || 4 * plan->slots.count > 3 * WF_PLAN_SLOTS)
+        return WF_REASON_TOO_MANY_BUFFERS;
+    if (WF_SIZE_IS_DYNAMIC(plan->reduced) || !wf_stores_along_row(plan))
+        return WF_REASON_NONE;
+    wf_plan copy = *plan;
+    wf_derive_facts(p, &copy);
+    int64_t fit = WF_LIVE_REGISTERS * TEAM / plan->reduced;
+    return fit > 1 && wf_live_registers(p->arena, &copy) >= fit ? WF_REASON_REGISTERS : WF_REASON_NONE;
 }
 
 static wf_reason why_not_join(wf_planner *p, const wf_plan *plan, const wf_primitive *prim)
 {
     const wf_node *node = &prim->node;
-    bool depends = plan == prim->after;
+    bool depends = plan == prim->fused.after;
     if (unfused(p) && plan->first_node != prim->origin)
         return WF_REASON_UNFUSED;
     if (node->op == WF_OP_MATMUL)
@@ -77,7 +92,7 @@ static wf_reason why_not_join(wf_planner *p, const wf_plan *plan, const wf_primi
                     wf_inner_length(p, node) == plan->inner;
         if (plan->choices.batch_invariant)
             same &= plan->last_axis == (node->axis == node->rank - 1);
-        return same ? WF_REASON_NONE : WF_REASON_OTHER_AXIS;
+        return !same ? WF_REASON_OTHER_AXIS : depends ? WF_REASON_NONE : why_not_beside(p, plan);
     }
     if (plan->form == WF_CALL_PLAN && !depends)
         return WF_REASON_INTRINSIC;
@@ -97,9 +112,11 @@ static wf_reason join(wf_planner *p, wf_plan *plan, wf_ref ref)
         return wf_lower_anchor(p, plan, ref, wf_row_major);
     uint8_t order[WF_MAX_RANK];
     memory_order(p, &prim->node, order);
-    if (plan->form == WF_POINTWISE_PLAN && plan != prim->after)
+    if (plan->form == WF_POINTWISE_PLAN && plan != prim->fused.after)
         return wf_lower_anchor(p, plan, ref, order);
-    return wf_lower_anchor(p, plan, ref, plan == prim->after ? prim->order : wf_row_major);
+    reason = wf_lower_anchor(p, plan, ref, plan == prim->fused.after ? prim->fused.order : wf_row_major);
+    bool may_follow_source = reason == WF_REASON_OTHER_THREAD && plan->source;
+    return may_follow_source ? wf_lower_anchor(p, plan, ref, NULL) : reason;
 }
 
 static wf_plan *new_plan(wf_planner *p, wf_ref anchor, wf_plan_form form, wf_reason reason)
@@ -111,16 +128,13 @@ static wf_plan *new_plan(wf_planner *p, wf_ref anchor, wf_plan_form form, wf_rea
     plan->reduced = plan->inner = 1;
     plan->partials = WF_NONE;
     plan->number = s->plans.count;
-    plan->stage = s->stages.count;
     plan->first_anchor = anchor;
     plan->first_node = wf_prim(p, anchor)->origin;
     plan->reason = reason;
     plan->choices = (wf_choices){.spills = s->spills[plan->first_node],
-                                 .thread_tuning = p->request->tuning % WF_THREAD_TUNINGS,
-                                 .double_block = p->request->tuning >= WF_THREAD_TUNINGS,
+                                 .tuning = p->request->tuning,
                                  .batch_invariant = p->request->flags & WF_BATCH_INVARIANT};
     *WF_PUSH(p->arena, s->plans) = plan;
-    *WF_PUSH(p->arena, s->stages) = (wf_stage){{plan}, 1};
     return plan;
 }
 
@@ -141,19 +155,18 @@ static wf_status place_call(wf_planner *p, wf_ref ref)
     const wf_primitive *prim = wf_prim(p, ref);
     wf_plan *plan = new_plan(p, ref, WF_CALL_PLAN, WF_REASON_INTRINSIC);
     plan->intrinsic = prim->node.intrinsic;
-    if (!wf_choose_call(p, plan))
+    if (!wf_ask_call_geometry(p, plan))
         return wf_fail(
             WF_ERR_ARGUMENT,
             "the geometry rule of %s must give an entry, 1 to 1024 threads and at most %d bytes of LDS",
             plan->intrinsic->name, p->request->target->lds_per_group);
     lower_first(p, plan, ref, wf_row_major);
-    wf_share_stage(p, plan);
     return WF_OK;
 }
 
 static void place(wf_planner *p, wf_ref ref)
 {
-    wf_plan *after = wf_prim(p, ref)->after;
+    wf_plan *after = wf_prim(p, ref)->fused.after;
     wf_reason reason = after ? join(p, after, ref) : WF_REASON_NONE;
     if (after && !reason)
         return;
@@ -161,7 +174,7 @@ static void place(wf_planner *p, wf_ref ref)
         reason = WF_REASON_COLUMN_SUMS;
     for (uint32_t i = p->schedule->plans.count; i-- > wf_first_candidate(p);) {
         wf_plan *plan = p->schedule->plans.at[i];
-        if (after && plan->stage <= after->stage)
+        if (after && plan->number <= after->number)
             continue;
         wf_reason why = join(p, plan, ref);
         if (!why)
@@ -184,7 +197,6 @@ static void place(wf_planner *p, wf_ref ref)
     uint8_t order[WF_MAX_RANK];
     memory_order(p, node, order);
     lower_first(p, plan, ref, order);
-    wf_share_stage(p, plan);
 }
 
 static void note_accesses(wf_planner *p, const wf_plan *plan)
@@ -195,7 +207,7 @@ static void note_accesses(wf_planner *p, const wf_plan *plan)
             continue;
         wf_layout *layout = &p->layouts[plan->slots.at[step->slot].number];
         uint32_t *until = step->kind == WF_STEP_LOAD ? &layout->read_until : &layout->written_until;
-        *until = (uint32_t)wf_max(*until, plan->stage + 1);
+        *until = (uint32_t)wf_max(*until, plan->number + 1);
     }
 }
 
@@ -204,33 +216,73 @@ static void note_accesses(wf_planner *p, const wf_plan *plan)
 static void keep_operand(wf_planner *p, wf_ref operand)
 {
     wf_ref ref = wf_operand_to_keep(p, operand);
-    if (ref == WF_NO_REF || join(p, wf_prim(p, ref)->after, ref))
+    if (ref == WF_NO_REF || join(p, wf_prim(p, ref)->fused.after, ref))
         return;
     wf_prim(p, ref)->anchor = true;
-    note_accesses(p, wf_prim(p, ref)->home);
+    wf_prim(p, ref)->cut = WF_REASON_PRODUCT;
+    wf_prim(p, ref)->fused.home->anchors++;
+    note_accesses(p, wf_prim(p, ref)->fused.home);
 }
 
+static wf_status place_anchor(wf_planner *p, wf_ref ref)
+{
+    wf_plan *after = wf_prim(p, ref)->fused.after;
+    for (int i = 0; i < 2 && wf_prim(p, ref)->node.op == WF_OP_MATMUL; i++)
+        keep_operand(p, wf_prim(p, ref)->node.args[i]);
+    if (wf_is_kernel_call(&wf_prim(p, ref)->node))
+        WF_TRY(place_call(p, ref));
+    else
+        place(p, ref);
+    note_accesses(p, wf_prim(p, ref)->fused.home);
+    if (after && after->form == WF_REDUCTION_PLAN) /* it may have taken on column sums */
+        note_accesses(p, after);
+    return WF_OK;
+}
+
+typedef WF_ARRAY(wf_ref) refs;
+
+static void try_output(wf_planner *p, wf_plan *plan, wf_ref ref)
+{
+    if (plan && !join(p, plan, ref))
+        note_accesses(p, plan);
+}
+
+/* Offers the latest outputs that have no plan yet to one that has just computed their values. */
+static void offer_outputs(wf_planner *p, wf_plan *plan, const refs *waiting)
+{
+    enum { LATEST = 16 };
+    uint32_t lowering = p->lowerings;
+    for (uint32_t i = (uint32_t)wf_max(0, (int64_t)waiting->count - LATEST); i < waiting->count; i++) {
+        const wf_primitive *output = wf_prim(p, waiting->at[i]), *value = wf_prim(p, output->node.args[0]);
+        value = value->node.op == WF_OP_CAST && value->users == 1 ? wf_prim(p, value->node.args[0]) : value;
+        if (!output->fused.home && value->fused.visited_by >= lowering &&
+            (!output->fused.after || output->fused.after->number <= plan->number))
+            try_output(p, plan, waiting->at[i]);
+    }
+}
+
+/* Until the end an output only joins plans. One of its own could keep a reduction from having its value. */
 wf_status wf_fuse(wf_planner *p)
 {
+    refs waiting = {0};
     for (uint32_t i = 0; i < p->dag->buffers.count; i++)
         p->layouts[i].read_until = p->layouts[i].written_until = 0;
-    for (wf_ref ref = 0, count = p->graph.count; ref < count; ref++) {
+    for (uint32_t i = 0; i < p->order.count; i++) {
+        wf_ref ref = p->order.at[i];
         wf_primitive *prim = wf_prim(p, ref);
-        if (!prim->users)
-            continue;
         inherit(p, prim);
-        if (!prim->anchor)
-            continue;
-        wf_plan *after = prim->after;
-        for (int i = 0; i < 2 && prim->node.op == WF_OP_MATMUL; i++)
-            keep_operand(p, prim->node.args[i]);
-        if (wf_is_kernel_call(&prim->node))
-            WF_TRY(place_call(p, ref));
-        else
-            place(p, ref);
-        note_accesses(p, wf_prim(p, ref)->home);
-        if (after && after->form == WF_REDUCTION_PLAN) /* it may have taken on column sums */
-            note_accesses(p, after);
+        if (wf_is_output(p, prim))
+            try_output(p, prim->fused.after, ref);
+        if (prim->node.op == WF_OP_STORE) {
+            if (wf_is_output(p, prim) && !prim->fused.home)
+                *WF_PUSH(p->arena, waiting) = ref;
+        } else if (prim->anchor) {
+            WF_TRY(place_anchor(p, ref));
+            offer_outputs(p, wf_prim(p, ref)->fused.home, &waiting);
+        }
     }
+    for (wf_ref ref = 0; ref < p->graph.count; ref++)
+        if (wf_prim(p, ref)->node.op == WF_OP_STORE && wf_prim(p, ref)->users && !wf_prim(p, ref)->fused.home)
+            WF_TRY(place_anchor(p, ref));
     return WF_OK;
 }

@@ -1,7 +1,8 @@
 /* geometry.h: how a plan's elements are spread over the threads of a chip.
  *
  * Each kind has a row below, a file in plan/geometry/ that chooses and describes it, and a file in
- * emit/kernels/ that builds its kernel. A plan takes the first kind for its form that accepts it.
+ * emit/kernels/ that builds its kernel. The kinds for a plan's form propose geometries, and the cost model
+ * picks one.
  */
 #ifndef WF_PLAN_GEOMETRY_H
 #define WF_PLAN_GEOMETRY_H
@@ -56,6 +57,7 @@ typedef struct {
 typedef struct {
     wf_team_geometry team;
     wf_size summing_teams;   /* if not 0, only so many teams: each visits many rows and sums their columns */
+    int shifted;             /* chunks start at the first element of each row that lies on 16 bytes */
     int row_invariant_bytes; /* if not 0, the LDS that holds the operands that are the same for all rows */
 } wf_rows_geometry;
 

@@ -19,7 +19,7 @@ static wf_truth truth_in_part(wf_planner *p, const wf_plan *plan, uint32_t guard
         return WF_ALWAYS;
     const wf_step *step = &plan->steps.at[guard];
     if (step->kind == WF_STEP_BELOW) {
-        wf_index x = wf_in_part(p, plan, step->index, part);
+        wf_index x = wf_in_part(p->ix, plan, step->index, part);
         wf_size bound = step->bound;
         return wf_index_below(p->ix, &x, &bound);
     }
@@ -37,9 +37,9 @@ static bool stays_among_parts(wf_planner *p, const wf_plan *plan, const wf_step 
 {
     for (int part = 0; part < wf_parts(plan); part++) {
         bool own = truth_in_part(p, plan, load->guard, part) == WF_NEVER;
-        wf_index read = wf_in_part(p, plan, load->index, part);
+        wf_index read = wf_in_part(p->ix, plan, load->index, part);
         for (int other = 0; other < wf_parts(plan) && !own; other++)
-            own = read == wf_in_part(p, plan, store->index, other);
+            own = read == wf_in_part(p->ix, plan, store->index, other);
         if (!own)
             return false;
     }
@@ -76,35 +76,59 @@ static bool read_by_its_writer(wf_planner *p, const wf_plan *plan, uint32_t numb
     return !store->per_row || !team_needs(p, plan, number);
 }
 
-/* Whether `store` may write where buffer `input` is. */
-static bool may_overwrite(wf_planner *p, const wf_plan *plan, const wf_step *store, uint32_t input)
+/* The last plans to read a buffer: in which turn, plus 1, and the one plan that does so then, if it is one.
+ */
+typedef struct {
+    uint32_t until;
+    const wf_plan *only;
+} last_read;
+
+/* Whether `store`, in the given turn, may write where buffer `input` is. */
+static bool may_overwrite(wf_planner *p, const wf_plan *plan, uint32_t turn, const wf_step *store,
+                          uint32_t input, last_read read)
 {
-    uint32_t read_until = p->layouts[input].read_until;
-    if (read_until != plan->stage + 1)
-        return read_until <= plan->stage;
-    const wf_stage *stage = &p->schedule->stages.at[plan->stage];
-    for (int s = 0; s < stage->plan_count; s++) {
-        const wf_plan *reader = stage->plans[s];
-        for (uint32_t i = 0; i < reader->steps.count; i++)
-            if (touches(reader, &reader->steps.at[i], WF_STEP_LOAD, input) &&
-                (reader != plan || !read_by_its_writer(p, plan, i, store)))
-                return false;
-    }
+    if (read.until != turn + 1 || read.only != plan)
+        return read.until <= turn;
+    for (uint32_t i = 0; i < plan->steps.count; i++)
+        if (touches(plan, &plan->steps.at[i], WF_STEP_LOAD, input) && !read_by_its_writer(p, plan, i, store))
+            return false;
     return true;
+}
+
+/* A turn is a plan's number until the stages are formed, and its stage from then on. */
+static last_read *find_last_reads(wf_planner *p, bool by_stage)
+{
+    last_read *reads = WF_NEW(p->arena, last_read, p->dag->buffers.count);
+    for (uint32_t n = 0; n < p->schedule->plans.count; n++) {
+        const wf_plan *plan = p->schedule->plans.at[n];
+        uint32_t until = (by_stage ? plan->stage : plan->number) + 1;
+        for (const wf_step *step = plan->steps.at; step < plan->steps.at + plan->steps.count; step++) {
+            if (step->kind != WF_STEP_LOAD || plan->slots.at[step->slot].kind != WF_SLOT_BUFFER)
+                continue;
+            last_read *read = &reads[plan->slots.at[step->slot].number];
+            if (read->until <= until)
+                *read = (last_read){until, read->until < until || read->only == plan ? plan : NULL};
+        }
+    }
+    return reads;
 }
 
 static const wf_step *store_step(const wf_primitive *prim)
 {
-    return prim->node.op == WF_OP_STORE && prim->home ? &prim->home->steps.at[prim->home_step] : NULL;
+    return prim->node.op == WF_OP_STORE && prim->fused.home
+               ? &prim->fused.home->steps.at[prim->fused.home_step]
+               : NULL;
 }
 
 bool wf_find_hazards(wf_planner *p)
 {
+    const last_read *reads = find_last_reads(p, false);
     bool found = false;
     for (wf_ref ref = 0; ref < p->graph.count; ref++) {
         const wf_primitive *prim = wf_prim(p, ref);
         const wf_step *store = store_step(prim);
-        if (store && !may_overwrite(p, prim->home, store, prim->node.decl))
+        if (store && !may_overwrite(p, prim->fused.home, prim->fused.home->number, store, prim->node.decl,
+                                    reads[prim->node.decl]))
             found = p->layouts[prim->node.decl].buffered = true;
     }
     return found;
@@ -123,6 +147,7 @@ static bool same_layout(const wf_buffer *a, const wf_buffer *b)
 void wf_find_safe_aliases(wf_planner *p)
 {
     const wf_buffer *buffers = p->dag->buffers.at;
+    const last_read *reads = find_last_reads(p, true);
     wf_schedule *s = p->schedule;
     for (wf_ref ref = 0; ref < p->graph.count && s->aliases.count < MAX_ALIASES; ref++) {
         const wf_primitive *prim = wf_prim(p, ref);
@@ -131,7 +156,7 @@ void wf_find_safe_aliases(wf_planner *p)
             continue;
         for (uint32_t input = 0; !buffers[input].is_output; input++) /* the inputs come first */
             if (!buffers[input].is_stored && same_layout(&buffers[input], &buffers[prim->node.decl]) &&
-                may_overwrite(p, prim->home, store, input))
+                may_overwrite(p, prim->fused.home, prim->fused.home->stage, store, input, reads[input]))
                 *WF_PUSH(p->arena, s->aliases) = (wf_safe_alias){prim->node.decl, input};
     }
 }

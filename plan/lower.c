@@ -47,6 +47,7 @@ static uint32_t add_step(lowering *l, wf_step step)
             memcmp(&steps[i], &step, sizeof step) == 0)
             return i;
     *WF_PUSH(l->p->arena, l->plan->steps) = step;
+    *WF_PUSH(l->p->arena, l->plan->primitives) = WF_NO_REF;
     return l->plan->steps.count - 1;
 }
 
@@ -214,31 +215,43 @@ static uint32_t lower_leaf(lowering *l, const wf_primitive *prim, const wf_index
     return add_step(l, step);
 }
 
+static uint32_t value_of(lowering *l, wf_ref ref, uint32_t step)
+{
+    if (!l->refusal && l->plan->primitives.at[step] == WF_NO_REF)
+        l->plan->primitives.at[step] = ref;
+    return step;
+}
+
+/* Where a reshape or a permute finds its element in its operand. */
+static void follow_view(wf_planner *p, const wf_node *node, const wf_index *position, wf_index *moved)
+{
+    const wf_node *operand = &wf_prim(p, node->args[0])->node;
+    if (node->op == WF_OP_RESHAPE)
+        wf_index_unflatten(p->ix, wf_index_flatten(p->ix, position, node->shape, node->rank), operand->shape,
+                           operand->rank, moved);
+    for (int i = 0; node->op == WF_OP_PERMUTE && i < node->rank; i++)
+        moved[node->axes[i]] = position[i];
+}
+
 /* Computes the node here, whether or not it is an anchor. */
 static uint32_t compute(lowering *l, wf_ref ref, const wf_index *position, uint32_t guard)
 {
     const wf_primitive *prim = wf_prim(l->p, ref);
-    const wf_node *node = &prim->node, *operand = &wf_prim(l->p, node->args[0])->node;
+    const wf_node *node = &prim->node;
     wf_index moved[WF_MAX_RANK];
     if (node->arity == 0)
         return lower_leaf(l, prim, position, guard);
     *WF_PUSH(l->p->arena, l->plan->members) = prim->origin;
     switch (node->op) {
     case WF_OP_RESHAPE:
-        wf_index_unflatten(l->p->ix, wf_index_flatten(l->p->ix, position, node->shape, node->rank),
-                           operand->shape, operand->rank, moved);
-        break;
-    case WF_OP_PERMUTE:
-        for (int i = 0; i < node->rank; i++)
-            moved[node->axes[i]] = position[i];
-        break;
+    case WF_OP_PERMUTE: follow_view(l->p, node, position, moved); break;
     case WF_OP_SLICE:
         memcpy(moved, position, node->rank * sizeof *moved);
         moved[node->axis] = wf_index_affine(l->p->ix, position[node->axis], node->step, node->start);
         break;
-    case WF_OP_CONCAT: return lower_concat(l, node, position, guard);
-    case WF_OP_GATHER: return lower_gather(l, node, position, guard);
-    default: return lower_pointwise(l, prim, position, guard);
+    case WF_OP_CONCAT: return value_of(l, ref, lower_concat(l, node, position, guard));
+    case WF_OP_GATHER: return value_of(l, ref, lower_gather(l, node, position, guard));
+    default: return value_of(l, ref, lower_pointwise(l, prim, position, guard));
     }
     return lower(l, node->args[0], moved, guard);
 }
@@ -259,15 +272,26 @@ static bool covers(wf_planner *p, const wf_plan *plan, const wf_primitive *prim)
     return prim->elements == wf_size_mul(p->sizes, plan->kept, plan->reduced);
 }
 
+/* A value that is no anchor is stored only once a later plan asks for it, and if its own still has room. */
+static bool may_load(wf_primitive *prim)
+{
+    enum { MOST_STORES = WF_PLAN_ANCHORS + 8 };
+    if (!prim->anchor && !prim->fused.loaded && prim->fused.home->anchors < MOST_STORES) {
+        prim->fused.loaded = true;
+        prim->fused.home->anchors++;
+    }
+    return prim->anchor || prim->fused.loaded;
+}
+
 /* Whether the plan, which has just computed a node at `position`, could store all of it for later plans. */
 static bool could_keep(lowering *l, const wf_primitive *prim, wf_index position)
 {
     const wf_plan *plan = l->plan;
-    if (prim->home)
+    if (prim->fused.home)
         return false;
     if (covers(l->p, plan, prim))
-        return prim->worth_keeping && position == whole_position(l->p, plan);
-    return prim->keep_per_row && prim->after == plan && prim->elements == plan->kept &&
+        return prim->fused.worth_keeping && position == whole_position(l->p, plan);
+    return prim->fused.keep_per_row && prim->fused.after == plan && prim->elements == plan->kept &&
            position == wf_index_variable(l->p->ix, WF_VAR_KEPT, plan->kept);
 }
 
@@ -277,41 +301,56 @@ static uint32_t lower(lowering *l, wf_ref ref, const wf_index *position, uint32_
         return 0;
     wf_primitive *prim = wf_prim(l->p, ref);
     l->index64 |= prim->index64;
-    if (prim->users == 1 && !prim->anchor && !prim->keep_per_row)
+    if (prim->users == 1 && !prim->anchor && !prim->fused.keep_per_row)
         return compute(l, ref, position, guard);
     wf_index flat = wf_index_flatten(l->p->ix, position, prim->node.shape, prim->node.rank);
-    if (prim->home && prim->home->stage < l->plan->stage)
+    if (prim->fused.home && prim->fused.home->number < l->plan->number && may_load(prim))
         return add_load(l, prim, (wf_slot){WF_SLOT_TEMPORARY, ref}, flat, guard);
-    if (prim->home && prim->home == l->plan && prim->home_position == flat)
-        return prim->home_step;
+    if (prim->fused.home && prim->fused.home == l->plan && prim->fused.home_position == flat)
+        return prim->fused.home_step;
     if (prim->anchor) {
-        l->refusal = WF_REASON_OTHER_THREAD;
+        l->refusal = prim->cut ? prim->cut : WF_REASON_OTHER_THREAD;
         return 0;
     }
 
-    if (prim->visited_by != l->p->lowerings)
-        prim->visits = NULL;
-    prim->visited_by = l->p->lowerings;
-    for (const visit *v = prim->visits; v; v = v->next)
+    if (prim->fused.visited_by != l->p->lowerings)
+        prim->fused.visits = NULL;
+    prim->fused.visited_by = l->p->lowerings;
+    for (const visit *v = prim->fused.visits; v; v = v->next)
         if (v->position == flat && v->guard == guard)
             return v->step;
 
     uint32_t step = compute(l, ref, position, guard);
-    prim->visits = wf_arena_copy(l->p->arena, &(visit){prim->visits, flat, guard, step}, 1, sizeof(visit));
+    prim->fused.visits =
+        wf_arena_copy(l->p->arena, &(visit){prim->fused.visits, flat, guard, step}, 1, sizeof(visit));
     if (guard == WF_NONE && could_keep(l, prim, flat))
         *WF_PUSH(l->p->arena, l->saved) = (saved_value){ref, step, flat};
     return step;
 }
 
-static uint32_t lower_reduction(lowering *l, const wf_node *node, wf_index *position)
+static wf_index position_under_views(wf_planner *p, wf_ref ref, const wf_index *position)
 {
+    const wf_node *node = &wf_prim(p, ref)->node;
+    wf_index at[WF_MAX_RANK], moved[WF_MAX_RANK];
+    memcpy(at, position, node->rank * sizeof *at);
+    for (; node->op == WF_OP_RESHAPE || node->op == WF_OP_PERMUTE; node = &wf_prim(p, node->args[0])->node) {
+        follow_view(p, node, at, moved);
+        memcpy(at, moved, sizeof at);
+    }
+    return wf_index_flatten(p->ix, at, node->shape, node->rank);
+}
+
+static uint32_t lower_reduction(lowering *l, wf_ref ref, wf_index *position)
+{
+    const wf_node *node = &wf_prim(l->p, ref)->node;
     wf_step step = step_of(WF_STEP_REDUCE, node->dtype);
     step.op = node->op;
-    step.arity = node->arity;
+    step.arity = 1;
     position[node->axis] = wf_index_variable(l->p->ix, WF_VAR_REDUCED, l->plan->reduced);
-    for (int i = 0; i < node->arity; i++)
-        step.args[i] = lower(l, node->args[i], position, WF_NONE);
-    return add_step(l, step);
+    step.args[0] = lower(l, node->args[0], position, WF_NONE);
+    if (!l->plan->source)
+        l->plan->source = position_under_views(l->p, node->args[0], position);
+    return value_of(l, ref, add_step(l, step));
 }
 
 static uint32_t lower_kernel_call(lowering *l, const wf_node *node)
@@ -351,8 +390,7 @@ static uint32_t lower_product(lowering *l, const wf_node *node)
 wf_size wf_subset_factor(wf_planner *p, const wf_plan *plan, const wf_primitive *prim)
 {
     wf_size factor;
-    bool smaller = plan->form == WF_POINTWISE_PLAN && prim->node.op == WF_OP_STORE &&
-                   p->dag->buffers.at[prim->node.decl].is_output &&
+    bool smaller = plan->form == WF_POINTWISE_PLAN && wf_is_output(p, prim) &&
                    wf_size_divides(p->sizes, plan->kept, prim->elements, &factor) &&
                    !WF_SIZE_IS_DYNAMIC(factor);
     return smaller && factor > 1 ? factor : 0;
@@ -432,21 +470,19 @@ static void place(wf_planner *p, const wf_node *node, wf_index flat, const uint8
 
 static void settle(wf_plan *plan, wf_primitive *prim, uint32_t step, wf_index position, bool per_row)
 {
-    prim->home = plan;
-    prim->home_step = step;
-    prim->home_position = position;
-    prim->per_row = per_row;
-    plan->anchors++;
+    prim->fused.home = plan;
+    prim->fused.home_step = step;
+    prim->fused.home_position = position;
+    prim->fused.per_row = per_row;
+    plan->anchors += prim->anchor;
 }
 
-static wf_reason why_too_large(const wf_planner *p, const wf_plan *plan)
+static wf_reason why_too_large(const wf_plan *plan)
 {
     if (plan->steps.count > WF_PLAN_STEPS)
         return WF_REASON_TOO_MANY_STEPS;
-    if (plan->slots.count > WF_PLAN_SLOTS || plan->anchors >= WF_PLAN_ANCHORS ||
-        (wf_stage_of(p, plan)->plan_count > 1 && wf_too_large_to_share(plan)))
-        return WF_REASON_TOO_MANY_BUFFERS;
-    return WF_REASON_NONE;
+    return plan->slots.count > WF_PLAN_SLOTS || plan->anchors >= WF_PLAN_ANCHORS ? WF_REASON_TOO_MANY_BUFFERS
+                                                                                 : WF_REASON_NONE;
 }
 
 wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uint8_t *order)
@@ -460,7 +496,9 @@ wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uin
     bool per_row = wf_reduces(node->op) || !covers(p, plan, prim);
     wf_index position[WF_MAX_RANK];
     wf_index own = per_row ? wf_index_variable(p->ix, WF_VAR_KEPT, plan->kept) : whole_position(p, plan);
-    place(p, node, wf_index_div(p->ix, own, wf_subset_factor(p, plan, prim)), order, position);
+    own = order || per_row ? own : plan->source;
+    place(p, node, wf_index_div(p->ix, own, wf_subset_factor(p, plan, prim)), order ? order : wf_row_major,
+          position);
     wf_index flat = wf_index_flatten(p->ix, position, node->shape, node->rank);
 
     uint32_t step;
@@ -469,7 +507,7 @@ wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uin
     else if (node->op == WF_OP_COLUMN_SUM)
         step = lower_column_sum(&l, anchor);
     else if (wf_reduces(node->op))
-        step = lower_reduction(&l, node, position);
+        step = lower_reduction(&l, anchor, position);
     else if (node->op == WF_OP_MATMUL)
         step = lower_product(&l, node);
     else if (wf_is_kernel_call(node))
@@ -478,7 +516,7 @@ wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uin
         step = compute(&l, anchor, position, WF_NONE);
 
     if (!l.refusal && before.anchors)
-        l.refusal = why_too_large(p, plan);
+        l.refusal = why_too_large(plan);
     if (l.refusal) {
         *plan = before;
         return l.refusal;
@@ -487,7 +525,7 @@ wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uin
         *WF_PUSH(p->arena, plan->members) = prim->origin;
     plan->index64 |= l.index64;
     settle(plan, prim, step, flat, per_row);
-    for (uint32_t i = 0; i < l.saved.count && plan->anchors < WF_PLAN_ANCHORS / 2; i++) {
+    for (uint32_t i = 0; i < l.saved.count; i++) {
         saved_value k = l.saved.at[i];
         settle(plan, wf_prim(p, k.ref), k.step, k.position, !covers(p, plan, wf_prim(p, k.ref)));
     }

@@ -72,6 +72,7 @@ typedef struct {
     uint32_t softmax_max; /* for a sum of exp(x - m) that is gathered in the same pass as m: m; or WF_NONE */
     bool plain_nans;      /* see wf_ir_store */
     bool streaming;       /* see wf_access */
+    bool aligned;         /* an access that a shifted row aligns */
     bool seam; /* a concat's test. Threads whose chunks it does not cut get their own copy of the code */
 } wf_step_facts;
 
@@ -89,8 +90,8 @@ typedef enum { WF_POINTWISE_PLAN, WF_REDUCTION_PLAN, WF_CALL_PLAN, WF_PRODUCT_PL
 /* What steers the choice of a geometry, besides the steps and the chip. */
 typedef struct {
     int spills;           /* how often its kernel ran out of registers; each time it gets smaller chunks */
-    int thread_tuning;    /* above 0, another share for each thread than the planner would pick */
-    bool double_block;    /* up to eight waves to a workgroup, in place of four */
+    int tuning;           /* above 0, a runner-up in place of the geometry that the model likes best */
+    int block;            /* if not 0, what the other plans of its stage have */
     bool batch_invariant; /* the order of additions follows from the reduced length alone */
 } wf_choices;
 
@@ -109,6 +110,8 @@ typedef struct {
     X(TOO_MANY_BUFFERS, "one kernel would have too many arguments")                                 \
     X(STILL_READ, "it overwrites an input that other threads must read first")                      \
     X(COLUMN_SUMS, "it adds up the partial sums of the workgroups before it")                       \
+    X(REDONE, "it would otherwise work out the same costly values many times over")                 \
+    X(REGISTERS, "the rows of the plan before it would no longer fit in registers")                 \
     X(UNFUSED, "fusion is turned off")
 
 #define WF_REASON_ID(id, text) WF_REASON_##id,
@@ -121,6 +124,8 @@ typedef struct wf_plan {
     bool last_axis; /* there is no axis after it, not even of size 1 */
     bool index64;   /* indices have 64 bits */
     wf_steps steps;
+    WF_ARRAY(wf_ref) primitives; /* for each step, the one whose value it is, or WF_NO_REF */
+    wf_index source;             /* a reduction's flat position in the tensor under its operand's views */
     WF_ARRAY(wf_slot) slots;
     const wf_intrinsic *intrinsic; /* of a call, with the step that gives each operand */
     struct {
@@ -135,29 +140,41 @@ typedef struct wf_plan {
     int passes;        /* over the row, not counting the one that stores: the highest level among the facts */
     uint32_t partials; /* the slot of a split reduction's partial results */
 
+    const struct wf_demand *demands; /* of each of its launches, and their time in all, by the model */
+    double seconds;
+
     uint32_t number, stage, anchors;
     wf_ref first_anchor, first_node; /* what started the plan, among the primitives and in the DAG */
     wf_reason reason;
     WF_ARRAY(wf_ref) members; /* nodes of the DAG, some of them more than once */
 } wf_plan;
 
-enum { WF_STAGE_PLANS = 4 };
+/* A split reduction takes a launch for each pass. */
+static inline int wf_launch_count(const wf_plan *plan)
+{
+    return plan->geometry.splits > 1 ? plan->passes + 1 : 1 + (plan->geometry.scratch_bytes != 0);
+}
 
-/* Independent plans that are launched together, one after another in the grid. */
+/* Independent plans that are launched together. */
 typedef struct {
-    wf_plan *plans[WF_STAGE_PLANS];
-    int plan_count;
+    WF_ARRAY(wf_plan *) plans;
 } wf_stage;
 
-/* A stage is one launch, or one for each pass of a split reduction. */
+/* A plan's range of a launch's grid. */
 typedef struct {
-    const wf_stage *stage;
-    int pass;
+    const wf_plan *plan;
     int splits; /* the geometry's, or 1 in a last pass that stores one value for each row */
+    wf_size groups;
+    bool alike; /* it differs from the one before only in its slots, and so shares its code */
+} wf_grid_range;
+
+/* One pass of a stage's plans, or of those that have so many. */
+typedef struct {
+    WF_ARRAY(wf_grid_range) ranges;
+    int pass;
     wf_size groups;
     bool grid2d;
     bool backwards; /* workgroups take their work from the end, where the pass before left it in the cache */
-    bool alike;     /* the plans differ only in their slots, and so share their code */
 } wf_planned_launch;
 
 /* Memory in the workspace. It has the number of the primitive that it holds. */
@@ -177,6 +194,8 @@ typedef struct {
     const wf_request *request;
     wf_arena *arena;
     wf_indices ix;
+    const int64_t
+        *dims;       /* for wf_typical: the request's, unless a report on the finished plans wants others */
     uint8_t *spills; /* per node of the DAG: wf_choices.spills for the plans that it starts */
     WF_ARRAY(wf_plan *) plans;
     WF_ARRAY(wf_stage) stages;
@@ -206,6 +225,10 @@ void wf_print_schedule(const wf_schedule *schedule, wf_text *text);
 wf_index wf_part_position(wf_indices *ix, const wf_map_geometry *map, wf_index position, int part);
 /* A map's threads for one period: each takes a whole chunk, an element of the tail, or both. */
 wf_size wf_threads_per_period(wf_sizes *sizes, const wf_map_geometry *map);
+/* A RowNormPlan's whole chunks in each row. The other elements go one to a thread. */
+wf_size wf_chunks_in_row(wf_sizes *sizes, const wf_plan *plan);
+/* An index where the reduced variable is 0. */
+wf_index wf_row_start(wf_indices *ix, wf_index x);
 /* A ColumnPlan's first workgroups take the whole chunks of each period, and its last ones the tail. */
 typedef struct {
     int vector;
@@ -245,7 +268,7 @@ static inline int64_t wf_typical(const wf_schedule *s, wf_size size)
 {
     if (!WF_SIZE_IS_DYNAMIC(size))
         return size;
-    int64_t value = wf_size_at(s->ix.sizes, size, s->request->typical_dims), most = INT64_C(1) << 46;
+    int64_t value = wf_size_at(s->ix.sizes, size, s->dims), most = INT64_C(1) << 46;
     return value < 1 ? 1 : value < most ? value : most;
 }
 

@@ -9,19 +9,12 @@
 
 #include "plan/plan.h"
 
+/* What one round of fusion finds out about a primitive. */
 typedef struct {
-    wf_node node;    /* `dtype` is a compute type; block types have become rows of i32 */
-    wf_dtype stored; /* the narrowest dtype that holds its values exactly */
-    wf_size elements;
-    wf_ref origin;
-    const wf_tensor_type *operand_types; /* of a call, as the trace has them */
-    uint32_t users;                      /* 0 if dead */
-    bool anchor;
-    bool worth_keeping; /* cheaper to store than to compute again */
-    bool keep_per_row;  /* likewise, as one value for each reduction of a plan */
-    bool buffered;      /* a store that reads only copies, and waits for every reader */
-    bool index64;
-    wf_reason cut;              /* why it is an anchor, if it need not be */
+    bool reused;                /* it has several users, or one that is larger, perhaps behind views */
+    bool worth_keeping;         /* cheaper to store than to compute again */
+    bool keep_per_row;          /* likewise, as one value for each reduction of a plan */
+    bool loaded;                /* a later plan loads it */
     uint8_t order[WF_MAX_RANK]; /* its axes as its anchors lay them out, outermost first */
 
     wf_plan *after; /* the last plan that it depends on */
@@ -32,6 +25,20 @@ typedef struct {
 
     struct wf_visit *visits; /* lower.c's memo, and the lowering that it holds for */
     uint32_t visited_by;
+} wf_fusion;
+
+typedef struct {
+    wf_node node;    /* `dtype` is a compute type; block types have become rows of i32 */
+    wf_dtype stored; /* the narrowest dtype that holds its values exactly */
+    wf_size elements;
+    wf_ref origin;
+    const wf_tensor_type *operand_types; /* of a call, as the trace has them */
+    uint32_t users;                      /* 0 if dead */
+    bool anchor;
+    bool buffered; /* a store that reads only copies, and waits for every reader */
+    bool index64;
+    wf_reason cut; /* why it is an anchor, if it need not be */
+    wf_fusion fused;
 } wf_primitive;
 
 /* A buffer of the DAG, with block types as rows of i32. */
@@ -40,8 +47,13 @@ typedef struct {
     wf_size strides[WF_MAX_RANK];
     bool index64;
     bool buffered;
-    uint32_t read_until, written_until; /* the last stage that does so, plus 1 */
+    uint32_t read_until, written_until; /* the last plan that does so, plus 1 */
 } wf_layout;
+
+/* A sum that now reads partial sums, and what it read before. */
+typedef struct {
+    wf_ref sum, operand;
+} wf_column_sum;
 
 typedef struct {
     wf_schedule *schedule;
@@ -52,8 +64,12 @@ typedef struct {
     wf_sizes *sizes;
     wf_layout *layouts;
     WF_ARRAY(wf_primitive) graph;
+    WF_ARRAY(wf_ref) order; /* the live primitives, operands first */
+    WF_ARRAY(wf_column_sum) column_sums;
+    double allowance; /* seconds by which the rewrite that is being tried may lose, and yet be kept */
     uint32_t lowerings;
     wf_table tilings; /* that have been chosen, by what they were chosen for */
+    wf_table chosen;  /* geometries, by all that they were chosen from */
     wf_steps draft;   /* a new plan grows here, and then moves to memory of its own size */
 } wf_planner;
 
@@ -69,19 +85,16 @@ enum {
 
 /* Up to this many elements, a launch costs more than their work does. */
 enum { WF_SMALL_MAP = 1 << 18 };
+/* Up to this length, a reduction may be written out as pointwise work. */
+enum { WF_SHORT_REDUCTION = 8 };
 
 static inline wf_primitive *wf_prim(const wf_planner *p, wf_ref ref) { return &p->graph.at[ref]; }
-/* Plans that share a launch share its arguments, and its limit on code. */
-static inline bool wf_too_large_to_share(const wf_plan *plan)
-{
-    return plan->slots.count + plan->anchors > 24 || plan->steps.count > WF_PLAN_STEPS / 2;
-}
-static inline wf_stage *wf_stage_of(const wf_planner *p, const wf_plan *plan)
-{
-    return &p->schedule->stages.at[plan->stage];
-}
 static inline bool wf_reduces(int op) { return wf_op_row(op)->kind == WF_CLASS_REDUCTION; }
 bool wf_is_kernel_call(const wf_node *node);
+static inline bool wf_is_output(const wf_planner *p, const wf_primitive *prim)
+{
+    return prim->node.op == WF_OP_STORE && p->dag->buffers.at[prim->node.decl].is_output;
+}
 
 /* Of a reduction: the length of its axis, and the elements after that axis. */
 static inline wf_size wf_reduced_length(const wf_planner *p, const wf_node *node)
@@ -104,11 +117,26 @@ void wf_read_layouts(wf_planner *p);
 wf_status wf_expand_dag(wf_planner *p);
 wf_ref wf_add_primitive(wf_planner *p, wf_node node, wf_dtype stored, wf_ref origin);
 
+/* order.c: also counts users, and forgets the last round of fusion. */
+void wf_order_graph(wf_planner *p);
+
+/* narrow.c */
+void wf_narrow_selections(wf_planner *p);
+
+/* regroup.c: each rewrites the reductions of a plan, and says whether it found any to rewrite. */
+bool wf_write_out_reductions(wf_planner *p, const wf_plan *plan);
+bool wf_join_reductions(wf_planner *p, const wf_plan *plan);
+bool wf_split_reductions(wf_planner *p, const wf_plan *plan);
+bool wf_recentre_reductions(wf_planner *p, const wf_plan *plan);
+
+/* redo.c: likewise, makes anchors of values that the plan works out many times over. */
+bool wf_keep_redone_values(wf_planner *p, const wf_plan *plan);
+
 /* bound.c */
 void wf_bound_anchors(wf_planner *p);
 
 /* lower.c: adds an anchor to a plan, or leaves the plan as it was and says why not. An empty plan takes any.
- * `order` lists the anchor's axes from the slowest to the fastest. */
+ * `order` lists the anchor's axes from the slowest to the fastest; NULL takes the plan's `source`. */
 wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uint8_t *order);
 /* For an output that is smaller than a map by a whole factor, that factor; else 0. The first of each so many
  * threads stores it, provided that the map already loads all that it needs. */
@@ -128,6 +156,11 @@ static inline uint32_t wf_first_candidate(const wf_planner *p)
 
 /* column_sums.c: has the plan before a sum down columns start on it, and says whether it could. */
 bool wf_start_column_sums(wf_planner *p, wf_ref sum);
+/* Leaves the graph as fusion found it, for a rewrite or another round. */
+void wf_undo_column_sums(wf_planner *p);
+
+/* stages.c */
+void wf_form_stages(wf_planner *p);
 
 /* products.c */
 /* How many leading axes of a product are its batch. */
@@ -139,7 +172,7 @@ bool wf_products_may_share_stage(wf_planner *p, const wf_plan *first, const wf_p
 wf_ref wf_operand_to_keep(const wf_planner *p, wf_ref operand);
 
 /* launches.c */
-void wf_share_stage(wf_planner *p, wf_plan *plan);
+wf_digest wf_plan_digest(const wf_plan *plan);
 void wf_list_launches(wf_planner *p);
 
 /* facts.c */
@@ -147,6 +180,7 @@ void wf_derive_facts(wf_planner *p, wf_plan *plan);
 void wf_merge_softmax_passes(wf_plan *plan);
 bool wf_is_access(const wf_step *step);
 bool wf_writes(const wf_step *step);
+bool wf_writes_slot(const wf_plan *plan, uint32_t slot);
 /* The scale of the fastest digit of `variable` in x; 0 if x has none. */
 wf_size wf_innermost_scale(wf_index x, int variable);
 /* Whether the atom is `variable` or a digit of it, and then which. An extent of 0 is all that is left. */
@@ -156,15 +190,24 @@ bool wf_axis_of(const wf_atom *atom, int variable, wf_axis *axis);
 int wf_runs_across(const wf_step *step);
 
 /* geometry/ */
-void wf_choose_geometry(wf_planner *p, wf_plan *plan);
+/* False if none has the block that the plan's choices ask for. */
+bool wf_choose_geometry(wf_planner *p, wf_plan *plan);
 /* How many teams should sum the columns of a plan's rows; 0 if reading them again is better. */
 wf_size wf_summing_teams(const wf_planner *p, const wf_plan *plan);
+/* For each element of a row, from one pass to the next. The plan has its facts. */
+int wf_live_registers(wf_arena *arena, const wf_plan *plan);
+/* Fills in the plan's demands and seconds, from its geometry. */
+void wf_estimate_plan(wf_planner *p, wf_plan *plan);
+/* Gives products that may share a stage one tiling. */
+enum { WF_STAGE_PRODUCTS = 4 };
+void wf_tile_together(wf_planner *p, wf_plan *plans, int count);
 int wf_parts(const wf_plan *plan);
 /* `x` in a map whose thread is at `position` in the given part. */
-wf_index wf_in_part(wf_planner *p, const wf_plan *plan, wf_index x, int part);
+wf_index wf_in_part(wf_indices *ix, const wf_plan *plan, wf_index x, int part);
 
 /* hazard.c: marks the buffers whose stores could overtake a read, and says whether there were any. */
 bool wf_find_hazards(wf_planner *p);
+/* Once the stages are formed. */
 void wf_find_safe_aliases(wf_planner *p);
 
 /* workspace.c */

@@ -112,7 +112,7 @@ static void print_step(printer *p, uint32_t number)
     const char *op = step->intrinsic ? step->intrinsic->name : has_op ? wf_op_row(step->op)->name : "";
     wf_text_printf(p->text, "    %%%u = %s%s %s", number, kinds[step->kind], op, wf_dtypes[step->dtype].name);
     print_operands(p, step);
-    wf_text_printf(p->text, "%s%s%s%s\n", step->per_row ? " per_row" : "",
+    wf_text_printf(p->text, "%s%s%s%s%s\n", step->per_row ? " per_row" : "", facts->aligned ? " aligned" : "",
                    facts->streaming ? " streaming" : "", facts->seam ? " seam" : "",
                    facts->softmax_max != WF_NONE ? " online" : "");
 }
@@ -120,7 +120,6 @@ static void print_step(printer *p, uint32_t number)
 static void print_plan(const wf_schedule *s, const wf_plan *plan, wf_text *text)
 {
     const wf_geometry *g = &plan->geometry;
-    wf_text_printf(text, "  plan %u:", plan->number + 1);
     WF_PRINT_FIELD(*plan, kept);
     if (plan->reduced != 1) {
         WF_PRINT_FIELD(*plan, reduced);
@@ -145,18 +144,22 @@ void wf_print_schedule(const wf_schedule *s, wf_text *text)
 {
     for (uint32_t i = 0; i < s->launches.count; i++) {
         const wf_planned_launch *launch = &s->launches.at[i];
-        const wf_stage *stage = launch->stage;
         wf_text_printf(text, "launch %u:", i + 1);
         WF_PRINT_FIELD(*launch, groups);
-        WF_PRINT_FIELD(stage->plans[0]->geometry, block);
-        if (stage->plans[0]->partials != WF_NONE) {
+        WF_PRINT_FIELD(launch->ranges.at[0].plan->geometry, block);
+        if (launch->pass)
             WF_PRINT_FIELD(*launch, pass);
-            WF_PRINT_FIELD(*launch, splits);
+        wf_text_printf(text, "%s%s\n", launch->grid2d ? " grid2d" : "",
+                       launch->backwards ? " backwards" : "");
+        for (uint32_t j = 0; j < launch->ranges.count; j++) {
+            const wf_grid_range *range = &launch->ranges.at[j];
+            wf_text_printf(text, "  plan %u:%s", range->plan->number + 1, range->alike ? " alike" : "");
+            if (range->plan->geometry.splits > 1)
+                WF_PRINT_FIELD(*range, splits);
+            if (launch->pass)
+                wf_text_printf(text, "\n");
+            else
+                print_plan(s, range->plan, text);
         }
-        wf_text_printf(text, "%s%s%s\n", launch->grid2d ? " grid2d" : "",
-                       launch->backwards ? " backwards" : "",
-                       launch->alike && stage->plan_count > 1 ? " alike" : "");
-        for (int j = 0; j < stage->plan_count && !launch->pass; j++)
-            print_plan(s, stage->plans[j], text);
     }
 }

@@ -76,7 +76,7 @@ wf_reason wf_why_not_join_product(wf_planner *p, const wf_plan *plan, const wf_p
 {
     const wf_node *node = &prim->node, *first = &wf_prim(p, plan->first_anchor)->node;
     uint32_t steps[WF_PLAN_PRODUCTS];
-    bool joins = plan != prim->after && tile_alike(p, plan, node) && node->args[0] == first->args[0] &&
+    bool joins = plan != prim->fused.after && tile_alike(p, plan, node) && node->args[0] == first->args[0] &&
                  node->rank == first->rank &&
                  memcmp(node->shape, first->shape, node->rank * sizeof(wf_size)) == 0 &&
                  wf_product_steps(plan, steps) < WF_PLAN_PRODUCTS &&
@@ -89,5 +89,5 @@ wf_ref wf_operand_to_keep(const wf_planner *p, wf_ref ref)
     const wf_primitive *prim = wf_prim(p, ref);
     while (!prim->anchor && wf_op_row(prim->node.op)->kind == WF_CLASS_VIEW && prim->node.arity == 1)
         prim = wf_prim(p, ref = prim->node.args[0]);
-    return prim->after && !prim->home ? ref : WF_NO_REF;
+    return prim->fused.after && !prim->fused.home ? ref : WF_NO_REF;
 }

@@ -5,8 +5,7 @@
 #include "base/target.h"
 #include "jit/dag.h"
 
-/* A tuning t picks what a thread holds, by t % WF_THREAD_TUNINGS, and from there on doubles the block too. */
-enum { WF_THREAD_TUNINGS = 3, WF_TUNINGS = 2 * WF_THREAD_TUNINGS };
+enum { WF_TUNINGS = 6 };
 
 typedef struct {
     const wf_target *target;

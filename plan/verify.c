@@ -66,10 +66,7 @@ static const char *broken_by_plan(const wf_schedule *s, const wf_plan *plan, uin
     RULE(g->kind < WF_GEOMETRY_COUNT && wf_geometries[g->kind].form == plan->form,
          "the geometry suits the form");
     RULE(g->block >= 1 && g->block <= WF_MAX_BLOCK, "a workgroup has 1 to 1024 threads");
-    RULE(g->block == stage->plans[0]->geometry.block && g->splits == stage->plans[0]->geometry.splits,
-         "the plans of a stage have one block size and one number of splits");
-    RULE(!g->scratch_bytes == !stage->plans[0]->geometry.scratch_bytes,
-         "the plans of a stage take as many launches");
+    RULE(g->block == stage->plans.at[0]->geometry.block, "the plans of a stage have one block size");
     RULE((g->splits > 1 || g->scratch_bytes) == (plan->partials != WF_NONE),
          "exactly a split plan has partial results");
     for (*at = 0; *at < plan->steps.count; ++*at) {
@@ -90,15 +87,15 @@ wf_status wf_verify_schedule(const wf_schedule *s)
 {
     uint32_t *written_by = WF_NEW(s->arena, uint32_t, s->temporaries.count);
     for (const wf_stage *stage = s->stages.at; stage < s->stages.at + s->stages.count; stage++)
-        for (int i = 0; i < stage->plan_count; i++) {
+        for (uint32_t i = 0; i < stage->plans.count; i++) {
             uint32_t step = 0;
-            const char *broken = broken_by_plan(s, stage->plans[i], written_by, &step);
+            const char *broken = broken_by_plan(s, stage->plans.at[i], written_by, &step);
             if (broken)
                 return wf_fail(
                     WF_ERR_COMPILE,
                     "a bug in wavefuse: plan %u breaks, at step %u, the rule that %s; please report "
                     "the trace, and meanwhile compile it with WF_UNFUSED",
-                    stage->plans[i]->number + 1, step, broken);
+                    stage->plans.at[i]->number + 1, step, broken);
         }
     return WF_OK;
 }

@@ -1,7 +1,9 @@
 /* workspace.c: the values that pass from launch to launch, and where in the workspace they live. */
 #include "plan/planner.h"
 
-enum { LINE = 256, ALIGNMENT = 16, SEARCH = 32 };
+#include <string.h>
+
+enum { LINE = 256, ALIGNMENT = 16 };
 
 /* Room for a tensor. Only its dynamic factor is rounded, so that tensors with the same dims have sizes that
  * add up to one term, and can be compared. */
@@ -13,7 +15,7 @@ static wf_size padded_bytes(wf_planner *p, const wf_size *shape, int rank, int64
         *factor = wf_size_mul(p->sizes, *factor, shape[i]);
     }
     if (dynamic == 1)
-        return wf_ceil_div(fixed, LINE) * LINE;
+        return wf_ceil_div(fixed, ALIGNMENT) * ALIGNMENT;
     int64_t step = ALIGNMENT / wf_gcd(fixed, ALIGNMENT);
     return wf_size_mul(p->sizes, wf_size_ceil_div(p->sizes, dynamic, step),
                        wf_size_mul(p->sizes, fixed, step));
@@ -26,17 +28,18 @@ static void store_at_home(wf_planner *p, wf_ref ref)
     p->schedule->temporaries.at[ref] = (wf_temporary){prim->origin, prim->node.op, bytes, 0};
     if (prim->node.op == WF_OP_COLUMN_SUM)
         return;
-    uint32_t slot = wf_plan_slot(p, prim->home, WF_SLOT_TEMPORARY, ref);
-    *WF_PUSH(p->arena, prim->home->steps) = (wf_step){
+    uint32_t slot = wf_plan_slot(p, prim->fused.home, WF_SLOT_TEMPORARY, ref);
+    *WF_PUSH(p->arena, prim->fused.home->primitives) = WF_NO_REF;
+    *WF_PUSH(p->arena, prim->fused.home->steps) = (wf_step){
         .kind = WF_STEP_STORE,
         .type = prim->node.dtype,
         .dtype = prim->stored,
         .arity = 1,
-        .args = {prim->home_step},
+        .args = {prim->fused.home_step},
         .guard = WF_NONE,
         .slot = slot,
-        .per_row = prim->per_row,
-        .index = prim->home_position,
+        .per_row = prim->fused.per_row,
+        .index = prim->fused.home_position,
     };
 }
 
@@ -65,55 +68,83 @@ wf_size wf_partials_offset(wf_sizes *sizes, const wf_plan *plan, uint32_t step)
     return wf_size_mul(sizes, plan->kept, bytes);
 }
 
+/* Temporaries whose sizes are multiples of one formula share a pool, which is laid out in those multiples. */
+typedef struct {
+    int64_t start, end;
+    uint32_t last_stage;
+} block;
+
+typedef struct pool {
+    wf_size factor, offset;
+    int64_t end;
+    WF_ARRAY(block) live; /* by rising start */
+} pool;
+
+typedef struct {
+    pool *pool;
+    int64_t start;
+    uint32_t last_stage;
+} placement;
+
 typedef struct {
     wf_planner *p;
-    uint32_t *last_stage;
-    bool *placed;
-    WF_ARRAY(wf_temporary) holes;
+    placement *placements;
+    wf_table by_factor;
+    WF_ARRAY(pool *) pools;
 } allocator;
 
-static void allocate(allocator *a, uint32_t number)
+static pool *pool_for(allocator *a, wf_size bytes, int64_t *multiple)
 {
-    wf_schedule *s = a->p->schedule;
-    wf_temporary *temporary = &s->temporaries.at[number];
-    a->placed[number] = true;
-    for (uint32_t i = a->holes.count; i-- > 0 && a->holes.count - i <= SEARCH;) {
-        wf_temporary hole = a->holes.at[i];
-        if (wf_size_at_most(a->p->sizes, temporary->bytes, hole.bytes)) {
-            temporary->offset = hole.offset;
-            temporary->bytes = hole.bytes;
-            a->holes.at[i] = a->holes.at[--a->holes.count];
-            return;
-        }
+    wf_size factor = 1;
+    *multiple = bytes;
+    if (WF_SIZE_IS_DYNAMIC(bytes)) {
+        uint32_t count;
+        wf_size_row row = wf_sizes_rows(a->p->sizes, &count)[bytes - WF_SIZE_TOKEN];
+        bool scaled =
+            row.kind == WF_SIZE_MUL && !WF_SIZE_IS_DYNAMIC(row.b) && row.b > 0 && row.b % ALIGNMENT == 0;
+        factor = scaled ? row.a : bytes;
+        *multiple = scaled ? row.b : 1;
     }
-    temporary->offset = s->workspace_bytes;
-    s->workspace_bytes = wf_size_add(a->p->sizes, s->workspace_bytes, temporary->bytes);
+    wf_size key[] = {factor, *multiple == 1};
+    pool *found = wf_table_at(&a->by_factor, key, sizeof key, sizeof *found);
+    if (!found->factor)
+        *WF_PUSH(a->p->arena, a->pools) = found;
+    found->factor = factor;
+    return found;
 }
 
-static void note_use(allocator *a, uint32_t number, uint32_t stage) { a->last_stage[number] = stage; }
-
-static void claim(allocator *a, uint32_t number, uint32_t stage)
+/* Takes the first gap that is large enough. */
+static void allocate(allocator *a, uint32_t number, uint32_t stage)
 {
-    (void)stage;
-    if (!a->placed[number])
-        allocate(a, number);
+    placement *own = &a->placements[number];
+    int64_t size;
+    pool *from = own->pool = pool_for(a, a->p->schedule->temporaries.at[number].bytes, &size);
+    int64_t align = from->factor == 1 && size >= LINE ? LINE : 1;
+    uint32_t kept = 0, at = 0;
+    for (uint32_t i = 0; i < from->live.count; i++)
+        if (from->live.at[i].last_stage >= stage)
+            from->live.at[kept++] = from->live.at[i];
+    from->live.count = kept;
+    for (; at < kept && own->start + size > from->live.at[at].start; at++)
+        own->start = wf_ceil_div(from->live.at[at].end, align) * align;
+    int64_t end = wf_size_add(a->p->sizes, own->start, size);
+    (void)WF_PUSH(a->p->arena, from->live);
+    memmove(&from->live.at[at + 1], &from->live.at[at], (kept - at) * sizeof(block));
+    from->live.at[at] = (block){own->start, end, own->last_stage};
+    from->end = wf_max(from->end, end);
 }
 
-static void release(allocator *a, uint32_t number, uint32_t stage)
+static void visit_stage(allocator *a, uint32_t stage, bool allocating)
 {
-    if (a->last_stage[number] != stage)
-        return;
-    a->last_stage[number] = WF_NONE;
-    *WF_PUSH(a->p->arena, a->holes) = a->p->schedule->temporaries.at[number];
-}
-
-static void for_temporaries(allocator *a, uint32_t number, void (*visit)(allocator *, uint32_t, uint32_t))
-{
-    const wf_stage *stage = &a->p->schedule->stages.at[number];
-    for (int i = 0; i < stage->plan_count; i++)
-        for (uint32_t j = 0; j < stage->plans[i]->slots.count; j++)
-            if (stage->plans[i]->slots.at[j].kind == WF_SLOT_TEMPORARY)
-                visit(a, stage->plans[i]->slots.at[j].number, number);
+    const wf_stage *plans = &a->p->schedule->stages.at[stage];
+    for (uint32_t i = 0; i < plans->plans.count; i++)
+        for (uint32_t j = 0; j < plans->plans.at[i]->slots.count; j++) {
+            wf_slot slot = plans->plans.at[i]->slots.at[j];
+            if (slot.kind == WF_SLOT_TEMPORARY && !allocating)
+                a->placements[slot.number].last_stage = stage;
+            else if (slot.kind == WF_SLOT_TEMPORARY && !a->placements[slot.number].pool)
+                allocate(a, slot.number, stage);
+        }
 }
 
 void wf_place_temporaries(wf_planner *p)
@@ -128,12 +159,19 @@ void wf_place_temporaries(wf_planner *p)
                                                      : wf_partials_offset(p->sizes, plan, plan->steps.count);
         *WF_PUSH(p->arena, s->temporaries) = (wf_temporary){WF_NO_REF, WF_OP_COPY, bytes, 0};
     }
-    allocator a = {.p = p, .last_stage = WF_NEW(p->arena, uint32_t, s->temporaries.count)};
-    a.placed = WF_NEW(p->arena, bool, s->temporaries.count);
-    for (uint32_t stage = 0; stage < s->stages.count; stage++)
-        for_temporaries(&a, stage, note_use);
-    for (uint32_t stage = 0; stage < s->stages.count; stage++) {
-        for_temporaries(&a, stage, claim);
-        for_temporaries(&a, stage, release);
+    allocator a = {p, WF_NEW(p->arena, placement, s->temporaries.count), .by_factor.arena = p->arena};
+    for (int allocating = 0; allocating < 2; allocating++)
+        for (uint32_t stage = 0; stage < s->stages.count; stage++)
+            visit_stage(&a, stage, allocating);
+    for (uint32_t i = 0; i < a.pools.count; i++) {
+        a.pools.at[i]->offset = s->workspace_bytes;
+        s->workspace_bytes = wf_size_add(p->sizes, s->workspace_bytes,
+                                         wf_size_mul(p->sizes, a.pools.at[i]->factor, a.pools.at[i]->end));
+    }
+    for (uint32_t i = 0; i < s->temporaries.count; i++) {
+        const placement *own = &a.placements[i];
+        if (own->pool)
+            s->temporaries.at[i].offset = wf_size_add(p->sizes, own->pool->offset,
+                                                      wf_size_mul(p->sizes, own->pool->factor, own->start));
     }
 }

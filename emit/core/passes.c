@@ -11,14 +11,31 @@ wf_piece *wf_add_piece(wf_team *t, wf_pieces *list, wf_index position, int lengt
     return piece;
 }
 
+/* How many of the row's elements come before its first chunk. */
+static wf_index head_of_row(wf_team *t)
+{
+    wf_emitter *e = t->e;
+    uint32_t i = 0;
+    if (t->columns || !e->plan->geometry.rows.shifted)
+        return wf_index_constant(e->ix, 0);
+    while (!e->plan->facts[i].aligned)
+        i++;
+    wf_index start = wf_index_at(e, t->row, wf_row_start(e->ix, e->plan->steps.at[i].index), 0);
+    wf_index head = wf_index_mod(e->ix, wf_index_affine(e->ix, start, t->g->vector - 1, 0), t->g->vector);
+    return wf_confined(e, head, t->g->vector);
+}
+
 void wf_add_chunks(wf_team *t, wf_pieces *list, wf_index first, int count, bool all_exist)
 {
     wf_emitter *e = t->e;
     for (int u = 0; u < count; u++) {
         wf_index chunk = wf_index_affine(e->ix, first, 1, (wf_size)u * t->g->size);
         wf_ir exists = all_exist ? NULL : wf_below(e, chunk, wf_whole_chunks(t));
-        wf_piece *piece = wf_add_piece(t, list, wf_index_affine(e->ix, chunk, wf_chunk_length(t), 0),
-                                       wf_chunk_length(t), exists);
+        wf_piece *piece =
+            wf_add_piece(t, list, wf_index_mul_add(e->ix, chunk, wf_chunk_length(t), head_of_row(t)),
+                         wf_chunk_length(t), exists);
+        if (piece && !t->columns)
+            piece->shifted = e->plan->geometry.rows.shifted;
         if (piece && !t->columns && t->e->plan->geometry.rows.row_invariant_bytes)
             piece->lds_chunk = chunk;
     }
@@ -31,10 +48,31 @@ void wf_add_round(wf_team *t, wf_pieces *list, wf_index round)
                   g->unroll, false);
 }
 
+/* A shifted row has single elements on both sides of its chunks. */
+static void add_head_and_tail(wf_team *t, wf_pieces *list)
+{
+    wf_emitter *e = t->e;
+    wf_size covered = wf_size_mul(e->sizes, wf_whole_chunks(t), t->g->vector);
+    wf_size single = wf_size_sub(e->sizes, e->plan->reduced, covered);
+    for (int i = 0; i < 2 * (t->g->vector - 1); i += t->g->size) {
+        wf_index number = wf_index_affine(e->ix, t->member, 1, i);
+        wf_ir head = wf_index_ir(e, head_of_row(t)), before = wf_index_ir(e, number);
+        wf_ir after = wf_index_ir(e, wf_index_affine(e->ix, number, 1, covered));
+        wf_ir position = wf_ir_select(e->b, wf_ir_below(e->b, before, head), before, after);
+        wf_ir exists = wf_below(e, number, single);
+        wf_add_piece(t, list, wf_variable(e, position, e->plan->reduced), 1,
+                     wf_both(e, exists, wf_below(e, t->split, 1)));
+    }
+}
+
 void wf_add_tail(wf_team *t, wf_pieces *list)
 {
     wf_emitter *e = t->e;
     wf_size length = e->plan->reduced, chunks;
+    if (!t->columns && e->plan->geometry.rows.shifted) {
+        add_head_and_tail(t, list);
+        return;
+    }
     if (wf_size_divides(e->sizes, length, wf_chunk_length(t), &chunks))
         return;
     wf_size start =
@@ -157,11 +195,11 @@ wf_index wf_start_team(wf_team *t, wf_emitter *e, const wf_team_geometry *g, wf_
     *t = (wf_team){.e = e, .g = g, .columns = e->plan->geometry.kind == WF_GEOMETRY_COLUMNS};
     if (launch->backwards) {
         wf_ir last =
-            wf_size_ir(e, wf_size_sub(e->sizes, launch->groups, 1), launch->grid2d ? WF_I64 : WF_I32);
+            wf_size_ir(e, wf_size_sub(e->sizes, e->range->groups, 1), launch->grid2d ? WF_I64 : WF_I32);
         group = wf_ir_sub(e->b, last, group);
     }
-    wf_index number = wf_variable(e, wf_ir_div(e->b, group, launch->splits), e->plan->geometry.groups);
-    t->split = wf_variable(e, wf_ir_mod(e->b, group, launch->splits), launch->splits);
+    wf_index number = wf_variable(e, wf_ir_div(e->b, group, e->range->splits), e->plan->geometry.groups);
+    t->split = wf_variable(e, wf_ir_mod(e->b, group, e->range->splits), e->range->splits);
     t->thread = wf_variable(e, wf_ir_thread(e->b), e->plan->geometry.block);
     return number;
 }

@@ -56,7 +56,7 @@ void wf_emit_passes(wf_team *t);
 static inline int wf_chunk_length(const wf_team *t) { return t->columns ? 1 : t->g->vector; }
 static inline wf_size wf_whole_chunks(const wf_team *t)
 {
-    return wf_size_div(t->e->sizes, t->e->plan->reduced, wf_chunk_length(t));
+    return t->columns ? t->e->plan->reduced : wf_chunks_in_row(t->e->sizes, t->e->plan);
 }
 
 /* Adds a piece at `position` along the reduced axis: `length` elements of a row, or one of each column. NULL

@@ -36,6 +36,8 @@ typedef struct {
     wf_dtype dtype;
     wf_index base;
     bool streaming, plain_nans, done;
+    int aligned_every; /* if not 0, the elements so far apart from `aligned_at` on start whole chunks */
+    int64_t aligned_at;
     wf_ir offset, stepped; /* of `base`, in bytes, as in a wf_access */
     uint32_t first, end;
 } group;
@@ -65,7 +67,8 @@ static uint32_t find_group(wf_batch *batch, group wanted)
     for (uint32_t i = batch->groups.count; i-- > 0;) {
         group *g = &batch->groups.at[i];
         if (g->base == wanted.base && g->slot == wanted.slot && g->dtype == wanted.dtype &&
-            g->active == wanted.active && g->guard == wanted.guard) {
+            g->active == wanted.active && g->guard == wanted.guard &&
+            g->aligned_every == wanted.aligned_every) {
             g->plain_nans &= wanted.plain_nans;
             return i;
         }
@@ -89,7 +92,9 @@ static request *add_request(wf_batch *batch, wf_piece *piece, const wf_step *ste
                     .dtype = step->dtype,
                     .base = wf_index_base(e->ix, x),
                     .streaming = facts.streaming && !e->will_reread,
-                    .plain_nans = facts.plain_nans};
+                    .plain_nans = facts.plain_nans,
+                    .aligned_every = piece->shifted && facts.aligned ? piece->count : 0,
+                    .aligned_at = x->offset - element};
     request added = {.group = find_group(batch, wanted), .order = batch->requests.count, .offset = x->offset};
     request *slot = WF_PUSH(e->arena, batch->requests);
     *slot = added;
@@ -146,6 +151,8 @@ static wf_access widest_access(wf_emitter *e, const group *g, int64_t offset, in
     if (e->plan->slots.at[g->slot].kind == WF_SLOT_TEMPORARY ||
         !(any_address || e->schedule->request->unaligned))
         access.align = size * wf_index_alignment(e->ix, x, WIDEST / size);
+    if (g->aligned_every)
+        access.align = size * (int)wf_gcd(wf_gcd(WIDEST / size, g->aligned_every), offset - g->aligned_at);
     int bytes = any_address ? WIDEST : access.align;
     while (bytes > run * size)
         bytes = bytes == WIDEST && any_address && size == 4 ? 12 : bytes == 12 ? 8 : bytes / 2;

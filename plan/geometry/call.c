@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-bool wf_choose_call(wf_planner *p, wf_plan *plan)
+bool wf_ask_call_geometry(wf_planner *p, wf_plan *plan)
 {
     const wf_target *target = p->request->target;
     const wf_primitive *prim = wf_prim(p, plan->first_anchor);
@@ -23,6 +23,32 @@ bool wf_choose_call(wf_planner *p, wf_plan *plan)
     g->splits = 1;
     g->grid2d = WF_SIZE_IS_DYNAMIC(g->groups);
     return true;
+}
+
+void wf_propose_call(wf_planner *p, wf_plan *plan, wf_contest *contest)
+{
+    (void)p;
+    wf_offer(contest, &plan->geometry, 0);
+}
+
+void wf_finish_call(wf_planner *p, wf_plan *plan) { (void)p, (void)plan; }
+
+/* The model cannot see into the kernel. It counts its memory, and the fused steps once for each element. */
+wf_demand wf_call_demand(wf_schedule *s, const wf_plan *plan, int pass, wf_step_demand *by_step)
+{
+    (void)pass, (void)by_step;
+    wf_profile profile =
+        wf_profile_plan(s, plan, (wf_direction){WF_VAR_KEPT, 1}, (wf_direction){WF_VAR_OPERAND, 1});
+    wf_demand d = {.groups = (double)wf_typical(s, plan->geometry.groups),
+                   .block = plan->geometry.block,
+                   .lds_bytes = plan->geometry.call.lds_bytes,
+                   .round_trips = profile.depth};
+    double waves = (double)wf_typical(s, plan->kept) / profile.target->wave_size;
+    for (uint32_t i = 0; i < plan->steps.count; i++) {
+        wf_touch_step(&profile, i, 0, &d);
+        d.instructions += waves * profile.steps[i].instructions;
+    }
+    return d;
 }
 
 void wf_explain_call(const wf_schedule *s, const wf_plan *plan, wf_text *text)

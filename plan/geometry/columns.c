@@ -1,26 +1,17 @@
-/* columns.c: reductions whose memory runs across the reduced axis. */
-#include "plan/geometry/kinds.h"
+/* columns.c: reductions in which a thread takes several at once. That suits memory that runs across the
+ * reduced axis, and all-pairs work, where one load then serves them all. */
+#include "plan/geometry/teams.h"
+
+#include <math.h>
 
 enum {
     BLOCK = 256,
-    CHUNKS_PER_LINE = 8, /* threads side by side that use a whole cache line */
+    LONGEST_CHUNK = 8,
     LONG_PERIOD = 64,
-    LONG_LOOP = 64,
-    UNROLLED_STEPS = 256
+    MAX_UNROLL = 32,
+    UNROLLED_STEPS = 512,
+    EXCHANGE_INSTRUCTIONS = 10 /* for one value, in each round of combining a team's results through LDS */
 };
-
-static bool runs_across(const wf_plan *plan)
-{
-    if (plan->choices.batch_invariant)
-        return !plan->last_axis;
-    int votes = 0;
-    for (uint32_t i = 0; i < plan->steps.count; i++) {
-        if (plan->steps.at[i].kind == WF_STEP_COLUMN_SUM)
-            return false;
-        votes += wf_runs_across(&plan->steps.at[i]);
-    }
-    return votes ? votes > 0 : plan->inner != 1;
-}
 
 wf_column_share wf_share_columns(wf_sizes *sizes, const wf_plan *plan, bool tail)
 {
@@ -35,57 +26,148 @@ wf_column_share wf_share_columns(wf_sizes *sizes, const wf_plan *plan, bool tail
     return share;
 }
 
-static int choose_vector(wf_planner *p, const wf_plan *plan, const wf_workload *w)
+static wf_team_layout layout_of(const wf_workload *w, const wf_geometry *g)
 {
-    wf_size period = plan->geometry.columns.period;
-    int vector = (int)wf_min(wf_natural_vector(plan, WF_VAR_KEPT), w->reductions > 4 ? 2 : 8);
-    /* A narrow result is stored just once, so it is no reason for longer chunks, and fewer workgroups. */
-    vector = (int)wf_min(vector, wf_natural_vector(plan, WF_VAR_REDUCED));
-    /* Columns past the last whole chunk get workgroups of their own, if there are enough before them. */
-    bool may_have_tail =
-        p->request->target->unaligned_access && wf_typical(p->schedule, period) >= LONG_PERIOD;
-    while (!may_have_tail && !wf_size_divides(p->sizes, period, vector, NULL))
-        vector /= 2;
-    return vector;
+    const wf_team_geometry *team = &g->columns.team;
+    int wave = w->profile.target->wave_size, lanes = (int)wf_min(g->block / team->size, wave);
+    double rounds = team->size > 1 ? ceil(log2(team->size) / 2) + 1 : 0;
+    return (wf_team_layout){
+        .g = g,
+        .team = team,
+        .sweep = {{{1, wave / lanes, 0},
+                   {team->vector, lanes, (double)wf_typical(w->profile.s, g->columns.period)}},
+                  false},
+        .chunks = (double)w->length,
+        .rows_per_team = 1,
+        .lds_bytes = (team->size > 1) * g->block * (team->vector + 1) * w->widest,
+        .combine_instructions = fmin(rounds, 2) * team->vector * EXCHANGE_INSTRUCTIONS,
+        .combine_barriers = rounds * (1 + team->vector / 4.0) * w->reductions / w->streamed_passes};
 }
 
-/* A column that fits is fetched in one go; a longer one four chunks at a time. */
-static int choose_unroll(wf_planner *p, const wf_plan *plan, const wf_workload *w)
+wf_demand wf_columns_demand(wf_schedule *s, const wf_plan *plan, int pass, wf_step_demand *by_step)
 {
-    const wf_team_geometry *team = &plan->geometry.columns.team;
+    wf_workload w = wf_measure(s, plan);
+    w.profile.by_step = by_step;
+    wf_team_layout layout = layout_of(&w, &plan->geometry);
+    layout.pass = pass;
+    return wf_team_demand(&w, &layout);
+}
+
+static int longest_chunk(const wf_workload *w)
+{
+    const wf_plan *plan = w->profile.plan;
+    int vector = (int)wf_min(wf_natural_vector(plan, WF_VAR_KEPT), w->reductions > 4 ? 2 : LONGEST_CHUNK);
+    return (int)wf_min(vector,
+                       wf_floor_pow2(wf_typical(w->profile.s, plan->inner == 1 ? plan->kept : plan->inner)));
+}
+
+static void offer(const wf_workload *w, const wf_geometry *g, wf_contest *contest)
+{
+    wf_offer(contest, g,
+             sqrt(wf_narrowness(g->columns.team.vector, longest_chunk(w))) *
+                 wf_team_score(w, layout_of(w, g)));
+}
+
+static void count_groups(const wf_workload *w, wf_geometry *g)
+{
+    const wf_team_geometry *team = &g->columns.team;
+    int64_t period = wf_typical(w->profile.s, g->columns.period), periods = wf_ceil_div(w->rows, period);
+    g->groups = wf_ceil_div(periods * (period / team->vector), g->block / team->size) +
+                wf_ceil_div(periods * (period % team->vector), g->block / team->size);
+}
+
+/* Offers the draft's team with the whole column in registers, and streamed. */
+static void offer_team(wf_planner *p, const wf_workload *w, wf_geometry *g, wf_contest *contest)
+{
+    const wf_plan *plan = w->profile.plan;
+    wf_team_geometry *team = &g->columns.team;
     int64_t per_thread = wf_ceil_div(w->length, team->size);
     int64_t fits = wf_min(WF_LIVE_REGISTERS / w->live, UNROLLED_STEPS / wf_max(w->work, 1)) / team->vector;
-    fits = plan->choices.batch_invariant ? 4 : plan->choices.spills ? 1 : wf_max(1, fits);
-    if (per_thread <= wf_min(fits, 16) && wf_size_at_most(p->sizes, plan->reduced, per_thread * team->size))
-        return (int)per_thread;
-    return (int)wf_min(wf_min(fits, 4), wf_floor_pow2(w->length / team->size));
+    fits = plan->choices.spills ? 1 : wf_max(1, wf_min(fits, MAX_UNROLL));
+    count_groups(w, g);
+    g->splits = 1;
+    team->in_registers =
+        per_thread <= fits && wf_size_at_most(p->sizes, plan->reduced, per_thread * team->size);
+    team->unroll = (int)per_thread;
+    if (team->in_registers) {
+        offer(w, g, contest);
+        return;
+    }
+    for (team->unroll = (int)wf_floor_pow2(wf_min(wf_min(fits, 8), per_thread)); team->unroll;
+         team->unroll /= 4)
+        wf_offer_splits(w, g, team, w->length, offer, contest);
 }
 
-bool wf_choose_columns(wf_planner *p, wf_plan *plan)
+/* The order of additions follows from the column's length and nothing else. */
+static void offer_batch_invariant(const wf_workload *w, wf_geometry *g, wf_contest *contest)
 {
-    if (!runs_across(plan))
-        return false;
-    wf_geometry *g = &plan->geometry;
+    enum { LARGEST_TEAM = 32, UNROLL = 4, PER_THREAD = 8, PER_SPLIT = 2048, TYPICAL_LENGTH = 4096 };
     wf_team_geometry *team = &g->columns.team;
-    wf_workload w = wf_measure(p, plan);
-    g->columns.period = plan->inner == 1 ? plan->kept : plan->inner;
-    team->vector = choose_vector(p, plan, &w);
-    int64_t chunks = plan->choices.batch_invariant ? w.rows : wf_max(1, w.rows / team->vector);
-    int64_t to_fill = wf_ceil_pow2(wf_ceil_div(w.filled, chunks));
-    team->size = (int)wf_min(wf_min(to_fill, wf_floor_pow2(w.length / 8)),
-                             BLOCK / wf_min(CHUNKS_PER_LINE, wf_ceil_pow2(chunks)));
-    team->unroll = choose_unroll(p, plan, &w);
-    g->block = team->size == 1 && chunks < w.filled ? WF_MIN_BLOCK : BLOCK;
-    for (int tail = 0; tail < 2; tail++)
-        g->groups = wf_size_add(p->sizes, g->groups, wf_share_columns(p->sizes, plan, tail).groups);
+    bool dynamic = WF_SIZE_IS_DYNAMIC(w->profile.plan->reduced);
+    int64_t length = dynamic ? TYPICAL_LENGTH : w->length;
+    team->size = (int)wf_min(LARGEST_TEAM, wf_floor_pow2(length / PER_THREAD));
+    team->unroll = (int)wf_min(UNROLL, wf_ceil_div(length, team->size));
+    team->in_registers = !dynamic && length <= (int64_t)team->size * team->unroll;
+    g->splits =
+        dynamic ? 1
+                : wf_even_splits(team, length, wf_min(length / PER_SPLIT, (int64_t)PER_THREAD * team->size));
+    g->block = BLOCK;
+    count_groups(w, g);
+    offer(w, g, contest);
+}
 
-    int64_t per_thread = wf_ceil_div(w.length, team->size);
-    int64_t wanted = per_thread > LONG_LOOP ? 2 * w.filled / (chunks * team->size) : 1;
-    wf_share_rounds(p, plan, team, plan->reduced, w.length,
-                    wf_min(wf_min(wanted, per_thread / 16), 8L * team->size));
-    team->in_registers = g->splits == 1 && team->rounds == 1;
-    wf_finish_teams(plan, team);
-    return true;
+/* Whether a chunk across the rows has neighbours in memory, or shares an operand. */
+static bool may_suit(const wf_workload *w)
+{
+    const wf_plan *plan = w->profile.plan;
+    bool suits = false, along = false;
+    for (uint32_t i = 0; i < plan->steps.count; i++) {
+        const wf_step *step = &plan->steps.at[i];
+        const wf_motion *m = w->profile.steps[i].along;
+        if (step->kind == WF_STEP_COLUMN_SUM)
+            return false;
+        if (wf_is_access(step) && m[0].stride) {
+            suits |= m[1].stride < m[0].stride && m[1].stride;
+            along |= m[1].stride > m[0].stride;
+        }
+    }
+    return w->rows > 1 && (suits || !along || w->length <= LONGEST_CHUNK);
+}
+
+void wf_propose_columns(wf_planner *p, wf_plan *plan, wf_contest *contest)
+{
+    wf_geometry *g = wf_draft(plan, WF_GEOMETRY_COLUMNS);
+    wf_team_geometry *team = &g->columns.team;
+    wf_workload w = wf_measure(p->schedule, plan);
+    if (plan->choices.batch_invariant ? plan->last_axis : !may_suit(&w))
+        return;
+    g->columns.period = plan->inner == 1 ? plan->kept : plan->inner;
+    /* Columns past the last whole chunk get workgroups of their own, if there are enough before them. */
+    bool may_have_tail =
+        w.profile.target->unaligned_access && wf_typical(p->schedule, g->columns.period) >= LONG_PERIOD;
+    for (team->vector = longest_chunk(&w); team->vector; team->vector /= 2) {
+        if (!may_have_tail && !wf_size_divides(p->sizes, g->columns.period, team->vector, NULL))
+            continue;
+        if (plan->choices.batch_invariant) {
+            offer_batch_invariant(&w, g, contest);
+            continue;
+        }
+        for (team->size = 1; team->size <= wf_min(BLOCK / 2, wf_max(1, w.length / 2)); team->size *= 2)
+            for (g->block = wf_first_block(plan);
+                 g->block <= (plan->choices.block ? plan->choices.block : BLOCK); g->block *= 4)
+                if (team->size <= g->block && g->block == wf_floor_pow2(g->block) &&
+                    (team->size == 1 || g->block > WF_MIN_BLOCK || plan->choices.block))
+                    offer_team(p, &w, g, contest);
+    }
+}
+
+void wf_finish_columns(wf_planner *p, wf_plan *plan)
+{
+    wf_geometry *g = &plan->geometry;
+    g->groups = wf_size_add(p->sizes, wf_share_columns(p->sizes, plan, false).groups,
+                            wf_share_columns(p->sizes, plan, true).groups);
+    wf_finish_teams(p, plan, &g->columns.team, plan->reduced);
+    wf_mark_streaming(p, plan);
 }
 
 void wf_explain_columns(const wf_schedule *s, const wf_plan *plan, wf_text *text)

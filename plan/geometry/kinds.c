@@ -1,6 +1,7 @@
 /* kinds.c: the table of geometries, and the rules that hold for all of them. */
 #include "plan/geometry/kinds.h"
 
+#include <math.h>
 #include <string.h>
 
 #define ROW(id, name, form, public_name, stem) \
@@ -8,7 +9,9 @@
      public_name,                              \
      stem,                                     \
      WF_##form##_PLAN,                         \
-     wf_choose_##name,                         \
+     wf_propose_##name,                        \
+     wf_finish_##name,                         \
+     wf_##name##_demand,                       \
      wf_explain_##name,                        \
      wf_print_##name##_geometry},
 const wf_geometry_row wf_geometries[] = {WF_GEOMETRIES(ROW)};
@@ -16,18 +19,38 @@ const wf_geometry_row wf_geometries[] = {WF_GEOMETRIES(ROW)};
 const char *wf_plan_name(const wf_plan *plan) { return wf_geometries[plan->geometry.kind].public_name; }
 const char *wf_kernel_stem(const wf_plan *plan) { return wf_geometries[plan->geometry.kind].kernel_stem; }
 
-int wf_block_for(const wf_planner *p, const wf_plan *plan, int64_t threads)
+wf_demand wf_plan_demand(wf_schedule *s, const wf_plan *plan, int pass, wf_step_demand *by_step)
 {
-    const wf_target *target = p->request->target;
-    int64_t largest = (plan->choices.double_block ? 8L : 4L) * target->wave_size;
-    return (int)wf_min(wf_max(wf_floor_pow2(threads / target->compute_units), WF_MIN_BLOCK), largest);
+    return wf_geometries[plan->geometry.kind].demand(s, plan, pass, by_step);
 }
 
-int wf_block_in_stage(const wf_planner *p, const wf_plan *plan, int own)
+void wf_estimate_plan(wf_planner *p, wf_plan *plan)
 {
-    const wf_plan *first = wf_stage_of(p, plan)->plans[0];
-    return first == plan ? own : first->geometry.block;
+    wf_demand *demands = WF_NEW(p->arena, wf_demand, (size_t)wf_launch_count(plan));
+    plan->demands = demands;
+    plan->seconds = 0;
+    for (int pass = 0; pass < wf_launch_count(plan); pass++) {
+        demands[pass] = wf_plan_demand(p->schedule, plan, pass, NULL);
+        plan->seconds += wf_estimate_demand(p->request->target, &demands[pass]).seconds;
+    }
 }
+
+wf_geometry *wf_draft(wf_plan *plan, wf_geometry_kind kind)
+{
+    memset(&plan->geometry, 0, sizeof plan->geometry);
+    plan->geometry.kind = kind;
+    plan->geometry.splits = 1;
+    return &plan->geometry;
+}
+
+int wf_first_block(const wf_plan *plan) { return plan->choices.block ? plan->choices.block : WF_MIN_BLOCK; }
+
+int wf_last_block(const wf_target *target, const wf_plan *plan)
+{
+    return plan->choices.block ? plan->choices.block : (plan->choices.tuning ? 8 : 4) * target->wave_size;
+}
+
+double wf_narrowness(int vector, int natural) { return 1 + 0.1 * log2((double)natural / vector); }
 
 int wf_natural_vector(const wf_plan *plan, int variable)
 {
@@ -49,8 +72,7 @@ int wf_natural_vector(const wf_plan *plan, int variable)
     return (int)wf_max(1, vector >> (2 * plan->choices.spills)); /* a quarter for each spill */
 }
 
-/* Data that is touched once, in a launch too large for the cache, should not displace what is reused. */
-static void mark_streaming(wf_planner *p, wf_plan *plan)
+void wf_mark_streaming(wf_planner *p, wf_plan *plan)
 {
     double elements =
         (double)wf_typical(p->schedule, plan->kept) * (double)wf_typical(p->schedule, plan->reduced);
@@ -68,18 +90,56 @@ static void mark_streaming(wf_planner *p, wf_plan *plan)
         plan->facts[i].streaming &= bytes > (double)p->request->target->cache_bytes;
 }
 
-void wf_choose_geometry(wf_planner *p, wf_plan *plan)
+/* Tuning t takes the geometry in place 2^(t - 1): the very next ones differ little from the best. */
+enum { PLACES = (1 << (WF_TUNINGS - 2)) + 1 };
+
+struct wf_contest {
+    int block, places, count;
+    struct {
+        double score;
+        wf_geometry geometry;
+    } best[PLACES];
+};
+
+void wf_offer(wf_contest *c, const wf_geometry *g, double score)
+{
+    if ((c->block && g->block != c->block) || (c->count == c->places && score >= c->best[c->count - 1].score))
+        return;
+    c->count += c->count < c->places;
+    int at = c->count - 1;
+    for (; at > 0 && c->best[at - 1].score > score; at--)
+        memcpy(&c->best[at], &c->best[at - 1], sizeof *c->best);
+    c->best[at].score = score;
+    memcpy(&c->best[at].geometry, g, sizeof *g);
+}
+
+/* A model repeats its layers, so most plans have been met before. A block of 0 marks one that has not. */
+static wf_geometry *chosen_before(wf_planner *p, const wf_plan *plan)
+{
+    const wf_choices *c = &plan->choices;
+    int64_t space[] = {plan->kept, plan->reduced, plan->inner, plan->last_axis,
+                       plan->form, c->spills,     c->block};
+    wf_digest key[] = {wf_digest_of(space, sizeof space),
+                       wf_digest_of(plan->steps.at, plan->steps.count * sizeof(wf_step))};
+    return wf_table_at(&p->chosen, key, sizeof key, sizeof(wf_geometry));
+}
+
+bool wf_choose_geometry(wf_planner *p, wf_plan *plan)
 {
     wf_derive_facts(p, plan);
-    if (plan->form == WF_CALL_PLAN) /* its rule was asked when the plan was made */
-        return;
-    for (wf_geometry_kind kind = 0; kind < WF_GEOMETRY_COUNT; kind++) {
-        memset(&plan->geometry, 0, sizeof plan->geometry);
-        plan->geometry.kind = kind;
-        plan->geometry.splits = 1;
-        if (wf_geometries[kind].form == plan->form && wf_geometries[kind].choose(p, plan))
-            break;
+    wf_geometry *chosen = plan->form > WF_REDUCTION_PLAN ? &(wf_geometry){0} : chosen_before(p, plan);
+    if (!chosen->block) {
+        int tuning = plan->choices.tuning;
+        wf_contest contest = {.block = plan->choices.block, .places = tuning ? (1 << (tuning - 1)) + 1 : 1};
+        for (wf_geometry_kind kind = 0; kind < WF_GEOMETRY_COUNT; kind++)
+            if (wf_geometries[kind].form == plan->form)
+                wf_geometries[kind].propose(p, plan, &contest);
+        if (!contest.count)
+            return false;
+        memcpy(chosen, &contest.best[contest.count - 1].geometry, sizeof *chosen);
     }
-    if (plan->geometry.kind != WF_GEOMETRY_TRANSPOSE && plan->form != WF_PRODUCT_PLAN)
-        mark_streaming(p, plan);
+    memcpy(&plan->geometry, chosen, sizeof *chosen);
+    wf_geometries[chosen->kind].finish(p, plan);
+    wf_estimate_plan(p, plan);
+    return true;
 }

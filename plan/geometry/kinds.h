@@ -3,21 +3,31 @@
 #define WF_PLAN_GEOMETRY_KINDS_H
 
 #include "plan/planner.h"
+#include "plan/profile.h"
 
 #include <inttypes.h>
 
-/* choose: fills the plan's geometry, or gives false if another kind suits the plan better.
- * explain: the work of a thread in words, at the typical dims. print: every field. */
-#define WF_GEOMETRY_FUNCTIONS(id, name, ...)                                          \
-    bool wf_choose_##name(wf_planner *p, wf_plan *plan);                              \
-    void wf_explain_##name(const wf_schedule *s, const wf_plan *plan, wf_text *text); \
+/* Keeps the best geometries that it is offered. */
+typedef struct wf_contest wf_contest;
+void wf_offer(wf_contest *contest, const wf_geometry *g, double score);
+
+/* propose: offers geometries, with sizes at the typical dims. It may use the plan's own as a draft.
+ * finish: makes the plan's geometry, which is one of those, right for all dims, and adds its facts.
+ * demand: see wf_plan_demand. explain: the work of a thread in words. print: every field. */
+#define WF_GEOMETRY_FUNCTIONS(id, name, ...)                                                              \
+    void wf_propose_##name(wf_planner *p, wf_plan *plan, wf_contest *contest);                            \
+    void wf_finish_##name(wf_planner *p, wf_plan *plan);                                                  \
+    wf_demand wf_##name##_demand(wf_schedule *s, const wf_plan *plan, int pass, wf_step_demand *by_step); \
+    void wf_explain_##name(const wf_schedule *s, const wf_plan *plan, wf_text *text);                     \
     void wf_print_##name##_geometry(const wf_schedule *s, const wf_geometry *g, wf_text *text);
 WF_GEOMETRIES(WF_GEOMETRY_FUNCTIONS)
 
 typedef struct {
     const char *name, *public_name, *kernel_stem;
     wf_plan_form form;
-    bool (*choose)(wf_planner *p, wf_plan *plan);
+    void (*propose)(wf_planner *p, wf_plan *plan, wf_contest *contest);
+    void (*finish)(wf_planner *p, wf_plan *plan);
+    wf_demand (*demand)(wf_schedule *s, const wf_plan *plan, int pass, wf_step_demand *by_step);
     void (*explain)(const wf_schedule *s, const wf_plan *plan, wf_text *text);
     void (*print)(const wf_schedule *s, const wf_geometry *g, wf_text *text);
 } wf_geometry_row;
@@ -36,10 +46,16 @@ enum {
     WF_LIVE_REGISTERS = 64 /* that a thread may hold from pass to pass: half of a full block's share */
 };
 
-/* Small workgroups until every compute unit has one, and then up to four waves. */
-int wf_block_for(const wf_planner *p, const wf_plan *plan, int64_t threads);
-/* The block of the plan's stage if an earlier plan has set it, and else `own`. */
-int wf_block_in_stage(const wf_planner *p, const wf_plan *plan, int own);
+/* Clears the plan's geometry, and gives it as a draft of this kind. */
+wf_geometry *wf_draft(wf_plan *plan, wf_geometry_kind kind);
+/* The blocks to try for threads that need no barrier are the first, and its doubles up to the last. */
+int wf_first_block(const wf_plan *plan);
+int wf_last_block(const wf_target *target, const wf_plan *plan);
+/* The factor on the score of a chunk that is shorter than it could be. The model counts no cost of narrow
+ * accesses that only many workgroups at once would show, so they must win clearly. */
+double wf_narrowness(int vector, int natural);
+/* Data that is touched once, in a launch too large for the cache, should not displace what is reused. */
+void wf_mark_streaming(wf_planner *p, wf_plan *plan);
 /* Elements per chunk that make every access along `variable` 16 bytes, registers and code size allowing. */
 int wf_natural_vector(const wf_plan *plan, int variable);
 
@@ -52,28 +68,9 @@ int wf_concat_parts(wf_planner *p, const wf_plan *plan, wf_axis *parted);
 /* The shortest run of the space after which some index jumps, among those that `vector` does not divide. */
 wf_size wf_shortest_run(wf_planner *p, const wf_plan *plan, int vector);
 
-/* ---- teams.c ---- */
+/* ---- call.c ---- */
 
-/* The numbers that the choice for a plan with reductions rests on. */
-typedef struct {
-    int64_t rows, length;
-    int work; /* steps along the row */
-    int reductions;
-    int bytes;      /* that each element loads for itself */
-    int live;       /* registers per element from one pass to the next */
-    int64_t filled; /* threads that keep the chip busy */
-    int in_flight;  /* bytes that each thread must ask for to keep memory busy across barriers */
-} wf_workload;
-
-wf_workload wf_measure(wf_planner *p, const wf_plan *plan);
-int wf_threads_per_unit(const wf_target *target);
-/* Splits each reduction over up to `splits` workgroups, and gives each its share of the rounds. */
-void wf_share_rounds(wf_planner *p, wf_plan *plan, wf_team_geometry *team, wf_size positions, int64_t typical,
-                     int64_t splits);
-/* Fills in what follows from the rest of the geometry. */
-void wf_finish_teams(wf_plan *plan, wf_team_geometry *team);
-void wf_explain_teams(const wf_schedule *s, const wf_plan *plan, const wf_team_geometry *team,
-                      const char *line, wf_text *text);
-void wf_print_teams(const wf_schedule *s, const wf_team_geometry *team, wf_text *text);
+/* Gives the plan the geometry that its intrinsic asks for; false if the chip cannot have that. */
+bool wf_ask_call_geometry(wf_planner *p, wf_plan *plan);
 
 #endif

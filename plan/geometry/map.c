@@ -2,10 +2,14 @@
  * rows do. The digits in its indices say where a chunk must not cross, and where a concat's parts lie. */
 #include "plan/geometry/kinds.h"
 
+#include <math.h>
+
 enum {
     MAX_PARTS = 8,
-    MAX_COPIED_STEPS = 768,    /* unrolled, that are emitted twice for the sake of a seam */
-    CACHE_BYTES_PER_CLOCK = 24 /* what a compute unit may access before that, and not memory, binds it */
+    MAX_COPIED_STEPS = 768, /* unrolled, that are emitted twice for the sake of a seam */
+    MAX_UNROLLED_STEPS = 4 * WF_PLAN_STEPS,
+    MAX_ELEMENTS = 16, /* in all of a thread's chunks, if it has several */
+    THREAD_INSTRUCTIONS = 10
 };
 
 wf_index wf_part_position(wf_indices *ix, const wf_map_geometry *map, wf_index position, int part)
@@ -39,13 +43,14 @@ static wf_index bind_part(void *user, const wf_atom *variable)
                                              : wf_index_variable(b->ix, variable->variable, variable->extent);
 }
 
-wf_index wf_in_part(wf_planner *p, const wf_plan *plan, wf_index x, int part)
+wf_index wf_in_part(wf_indices *ix, const wf_plan *plan, wf_index x, int part)
 {
     if (wf_parts(plan) == 1)
         return x;
-    wf_index position = wf_index_variable(p->ix, WF_VAR_KEPT, part_size(p, plan));
-    part_binding binding = {p->ix, wf_part_position(p->ix, &plan->geometry.map, position, part)};
-    return wf_index_substitute(p->ix, x, bind_part, &binding);
+    wf_index position =
+        wf_index_variable(ix, WF_VAR_KEPT, wf_size_div(ix->sizes, plan->kept, wf_parts(plan)));
+    part_binding binding = {ix, wf_part_position(ix, &plan->geometry.map, position, part)};
+    return wf_index_substitute(ix, x, bind_part, &binding);
 }
 
 bool wf_whole_axis(wf_planner *p, const wf_plan *plan, const wf_atom *atom, wf_axis *axis)
@@ -88,7 +93,7 @@ wf_size wf_shortest_run(wf_planner *p, const wf_plan *plan, int vector)
     for (uint32_t i = 0; i < plan->steps.count; i++) {
         if (!plan->steps.at[i].index)
             continue;
-        wf_index x = wf_in_part(p, plan, plan->steps.at[i].index, 0);
+        wf_index x = wf_in_part(p->ix, plan, plan->steps.at[i].index, 0);
         for (int t = 0; t < x->count; t++) {
             wf_axis axis;
             if (!wf_axis_of(x->terms[t].atom, WF_VAR_KEPT, &axis))
@@ -121,62 +126,94 @@ static bool broadcast_axis(wf_planner *p, const wf_plan *plan, wf_index x, wf_ax
            wf_size_divides(p->sizes, next, gap->stride, &gap->extent) && !WF_SIZE_IS_DYNAMIC(gap->extent);
 }
 
-/* If a thread's two chunks lie along an axis that large operands are broadcast over, as RoPE's tables are
- * over the heads, it loads those once for both. That doubles the code, so it is done only where the reloads
- * would bind. */
-static bool share_loads(wf_planner *p, wf_plan *plan)
+/* An axis that operands are broadcast over, as RoPE's tables are over the heads. If a thread's chunks lie
+ * along it, the thread loads and computes those operands once for all of them. Its stride is 0 if there is
+ * none. */
+static wf_axis shared_axis(wf_planner *p, const wf_plan *plan)
 {
-    wf_map_geometry *g = &plan->geometry.map;
-    wf_axis first = {0}, gap;
-    int shared = 0, all = 0;
+    wf_axis shared = {0}, gap;
     for (uint32_t i = 0; i < plan->steps.count; i++) {
         const wf_step *step = &plan->steps.at[i];
-        if (!wf_is_access(step) || !(step->index->uses & WF_KEPT))
-            continue;
-        all += wf_dtypes[step->dtype].bytes;
-        if (broadcast_axis(p, plan, wf_in_part(p, plan, step->index, 0), &gap) && gap.extent > 1 &&
-            (!shared || gap.stride == first.stride)) {
-            first = (wf_axis){gap.stride, wf_gcd(first.extent, gap.extent)};
-            shared += wf_dtypes[step->dtype].bytes;
-        }
+        if (step->index && step->index->uses & WF_KEPT &&
+            broadcast_axis(p, plan, wf_in_part(p->ix, plan, step->index, 0), &gap) && gap.extent > 1 &&
+            (!shared.stride || gap.stride == shared.stride))
+            shared = (wf_axis){gap.stride, wf_gcd(shared.extent, gap.extent)};
     }
-    const wf_target *target = p->request->target;
-    double per_clock = target->bytes_per_second / target->clock_hz / target->compute_units;
-    if (per_clock * all <= CACHE_BYTES_PER_CLOCK * (all - shared) || !shared || first.stride % g->vector ||
-        first.stride / g->vector < 8 || first.extent % 2)
-        return false;
-    g->chunk_stride = first.stride / g->vector;
-    return true;
+    return shared;
 }
 
-static void choose_chunk(wf_planner *p, wf_plan *plan)
+static wf_demand demand_of(const wf_profile *profile, const wf_geometry *g)
 {
-    wf_map_geometry *g = &plan->geometry.map;
-    wf_size size = part_size(p, plan);
-    g->vector = wf_natural_vector(plan, WF_VAR_KEPT);
-    while (g->vector > 1 && g->vector * g->parts * plan->steps.count > 4 * WF_PLAN_STEPS)
-        g->vector /= 2;
-    g->period = wf_shortest_run(p, plan, g->vector);
-    if (g->period != size && wf_typical(p->schedule, g->period) < 2 * (int64_t)g->vector) {
-        /* Rows this short are mostly tail. Chunks cross them instead, and what jumps is fetched singly. */
-        if (!WF_SIZE_IS_DYNAMIC(g->period) && g->period % 4 == 0)
-            g->vector = (int)wf_gcd(g->vector, g->period);
-        g->period = size;
+    const wf_plan *plan = profile->plan;
+    const wf_map_geometry *map = &g->map;
+    bool shares = map->chunk_stride != g->block;
+    int wave = profile->target->wave_size, loaded = 0;
+    int64_t period = wf_typical(profile->s, map->period);
+    wf_sweep sweep = {{{map->vector, wave, (double)period}, {shares ? map->unroll : 1, 1, 0}}, false};
+    wf_sweep tail = {{{1, (int)wf_max(1, period % map->vector), 0}, {1, 1, 0}}, false};
+    wf_demand d = {.groups = (double)wf_typical(profile->s, g->groups),
+                   .block = g->block,
+                   .round_trips = profile->depth};
+    double waves = d.groups * ceil((double)g->block / wave), chunks = waves * map->parts * map->unroll;
+    double tails = period % map->vector ? fmin(1, (double)wave * map->vector / (double)period) : 0;
+    for (uint32_t i = 0; i < plan->steps.count; i++) {
+        const wf_step *step = &plan->steps.at[i];
+        wf_touch_step(profile, i, 0, &d);
+        wf_sweep_step(profile, i, &sweep, plan->facts[i].uses ? chunks / sweep.sides[1].vector : waves, &d);
+        if (tails > 0 && plan->facts[i].uses)
+            wf_sweep_step(profile, i, &tail, chunks * tails, &d);
+        loaded += step->kind == WF_STEP_LOAD ? wf_dtypes[step->dtype].bytes : 0;
     }
-    if (!WF_SIZE_IS_DYNAMIC(size))
-        g->vector = (int)wf_min(g->vector, wf_floor_pow2(size));
+    d.instructions += waves * THREAD_INSTRUCTIONS;
+    d.round_trips *= 1 + tails * map->unroll;
+    d.registers = WF_BASE_REGISTERS + map->vector * (2 + loaded * map->unroll * map->parts / 4);
+    d.code = d.instructions / waves;
+    return d;
 }
 
-static int choose_unroll(wf_planner *p, wf_plan *plan, int64_t threads)
+static wf_profile profile_of(wf_schedule *s, const wf_plan *plan, wf_size shared_stride)
 {
-    enum { BUSY_THREADS_PER_UNIT = 2048, SHORT_WORK = 256 };
-    const wf_map_geometry *g = &plan->geometry.map;
-    if (plan->choices.thread_tuning)
-        return 1 << plan->choices.thread_tuning;
-    bool may_double = !plan->choices.spills && g->period == part_size(p, plan) &&
-                      threads / p->request->target->compute_units >= BUSY_THREADS_PER_UNIT &&
-                      (int64_t)g->vector * g->parts * plan->steps.count <= SHORT_WORK;
-    return may_double && share_loads(p, plan) ? 2 : 1;
+    return wf_profile_plan(s, plan, (wf_direction){WF_VAR_KEPT, 1},
+                           (wf_direction){WF_VAR_KEPT, wf_max(1, shared_stride)});
+}
+
+wf_demand wf_map_demand(wf_schedule *s, const wf_plan *plan, int pass, wf_step_demand *by_step)
+{
+    (void)pass;
+    wf_profile profile = profile_of(s, plan, plan->geometry.map.chunk_stride * plan->geometry.map.vector);
+    profile.by_step = by_step;
+    return demand_of(&profile, &plan->geometry);
+}
+
+static wf_size threads_of(wf_planner *p, const wf_plan *plan)
+{
+    wf_size rows = wf_size_div(p->sizes, part_size(p, plan), plan->geometry.map.period);
+    return wf_size_mul(p->sizes, rows, wf_threads_per_period(p->sizes, &plan->geometry.map));
+}
+
+/* Offers the draft's chunks with each block, and with more of them to a thread. */
+static void offer_chunks(wf_planner *p, wf_plan *plan, const wf_profile *profile, wf_axis shared,
+                         double handicap, wf_contest *contest)
+{
+    enum { CHUNKS_PER_LINE = 8 };
+    wf_geometry *g = &plan->geometry;
+    wf_map_geometry *map = &g->map;
+    int64_t threads = wf_typical(p->schedule, threads_of(p, plan));
+    int64_t most =
+        plan->choices.spills
+            ? 1
+            : wf_min(MAX_ELEMENTS, MAX_UNROLLED_STEPS / (map->parts * plan->steps.count)) / map->vector;
+    bool may_share = map->period == part_size(p, plan) && shared.stride % map->vector == 0 &&
+                     shared.stride / map->vector >= CHUNKS_PER_LINE;
+    for (g->block = wf_first_block(plan); g->block <= wf_last_block(profile->target, plan); g->block *= 2)
+        for (map->unroll = 1; map->unroll <= wf_max(1, most); map->unroll *= 2)
+            for (int shares = 0; shares <= (may_share && map->unroll > 1 && shared.extent % map->unroll == 0);
+                 shares++) {
+                map->chunk_stride = shares ? shared.stride / map->vector : g->block;
+                g->groups = wf_ceil_div(threads, (int64_t)g->block * map->unroll);
+                wf_demand d = demand_of(profile, g);
+                wf_offer(contest, g, handicap * wf_score(profile->target, &d));
+            }
 }
 
 /* A fixed seam in rows this short is in most waves, which would run the code for both cases. */
@@ -215,19 +252,36 @@ wf_size wf_threads_per_period(wf_sizes *sizes, const wf_map_geometry *map)
     return wf_size_max(sizes, chunks, tail);
 }
 
-bool wf_choose_map(wf_planner *p, wf_plan *plan)
+void wf_propose_map(wf_planner *p, wf_plan *plan, wf_contest *contest)
+{
+    wf_map_geometry *map = &wf_draft(plan, WF_GEOMETRY_MAP)->map;
+    map->parts = wf_concat_parts(p, plan, &map->parted);
+    wf_size size = part_size(p, plan);
+    wf_axis shared = shared_axis(p, plan);
+    wf_profile profile = profile_of(p->schedule, plan, shared.stride);
+    int64_t fits = MAX_UNROLLED_STEPS / (map->parts * plan->steps.count);
+    int natural = (int)wf_min(wf_natural_vector(plan, WF_VAR_KEPT),
+                              wf_floor_pow2(WF_SIZE_IS_DYNAMIC(size) ? fits : wf_min(fits, size)));
+    for (map->vector = natural; map->vector >= 1; map->vector /= 2) {
+        /* Chunks either cross the places where an index jumps, and fetch that tensor's elements singly, or
+         * keep within runs, which then have tails. */
+        double handicap = wf_narrowness(map->vector, natural);
+        map->period = wf_shortest_run(p, plan, map->vector);
+        bool has_runs = map->period != size && map->vector > 1;
+        if (has_runs && wf_typical(p->schedule, map->period) >= 2L * map->vector)
+            offer_chunks(p, plan, &profile, shared, handicap, contest);
+        map->period = size;
+        offer_chunks(p, plan, &profile, shared, has_runs ? handicap * wf_narrowness(1, 2) : handicap,
+                     contest);
+    }
+}
+
+void wf_finish_map(wf_planner *p, wf_plan *plan)
 {
     wf_geometry *g = &plan->geometry;
-    g->map.parts = wf_concat_parts(p, plan, &g->map.parted);
-    choose_chunk(p, plan);
-    wf_size rows = wf_size_div(p->sizes, part_size(p, plan), g->map.period);
-    wf_size threads = wf_size_mul(p->sizes, rows, wf_threads_per_period(p->sizes, &g->map));
-    g->block = wf_block_in_stage(p, plan, wf_block_for(p, plan, wf_typical(p->schedule, threads)));
-    g->map.chunk_stride = g->block;
-    g->map.unroll = choose_unroll(p, plan, wf_typical(p->schedule, threads));
-    g->groups = wf_size_ceil_div(p->sizes, threads, (wf_size)g->block * g->map.unroll);
+    g->groups = wf_size_ceil_div(p->sizes, threads_of(p, plan), (wf_size)g->block * g->map.unroll);
     mark_seams(p, plan);
-    return true;
+    wf_mark_streaming(p, plan);
 }
 
 void wf_explain_map(const wf_schedule *s, const wf_plan *plan, wf_text *text)

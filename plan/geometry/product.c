@@ -14,9 +14,9 @@ enum {
 
 /* ---- Measuring ---- */
 
-static bool *steps_behind(wf_planner *p, const wf_plan *plan, uint32_t step)
+static bool *steps_behind(const wf_schedule *s, const wf_plan *plan, uint32_t step)
 {
-    bool *needed = WF_NEW(p->arena, bool, plan->steps.count);
+    bool *needed = WF_NEW(s->arena, bool, plan->steps.count);
     wf_need(plan, needed, step);
     return needed;
 }
@@ -35,10 +35,11 @@ static double run_along_depth(wf_index x)
     return run;
 }
 
-static wf_element_work measure_operand(wf_planner *p, const wf_plan *plan, uint32_t operand, int variable)
+static wf_element_work measure_operand(const wf_schedule *s, const wf_plan *plan, uint32_t operand,
+                                       int variable)
 {
-    const bool *needed = steps_behind(p, plan, operand);
-    double *runs = WF_NEW(p->arena, double, operand + 1), across = 0;
+    const bool *needed = steps_behind(s, plan, operand);
+    double *runs = WF_NEW(s->arena, double, operand + 1), across = 0;
     wf_element_work work = {0};
     for (uint32_t i = 0; i <= operand; i++) {
         const wf_step *step = &plan->steps.at[i];
@@ -49,7 +50,7 @@ static wf_element_work measure_operand(wf_planner *p, const wf_plan *plan, uint3
             continue;
         work.instructions += i == operand && step->kind == WF_STEP_LOAD
                                  ? 0
-                                 : wf_step_instructions(p->request->target, plan, i) / runs[i];
+                                 : wf_step_instructions(s->request->target, plan, i) / runs[i];
         if (step->kind != WF_STEP_LOAD)
             continue;
         double bytes = wf_dtypes[step->dtype].bytes / runs[i];
@@ -63,14 +64,14 @@ static wf_element_work measure_operand(wf_planner *p, const wf_plan *plan, uint3
     return work;
 }
 
-static wf_element_work measure_result(const wf_planner *p, const wf_plan *plan)
+static wf_element_work measure_result(const wf_schedule *s, const wf_plan *plan)
 {
     wf_element_work work = {0};
     for (uint32_t i = 0; i < plan->steps.count; i++) {
         const wf_step *step = &plan->steps.at[i];
         if (!(plan->facts[i].uses & WF_KEPT))
             continue;
-        work.instructions += wf_step_instructions(p->request->target, plan, i);
+        work.instructions += wf_step_instructions(s->request->target, plan, i);
         work.bytes += wf_is_access(step) ? wf_dtypes[step->dtype].bytes : 0;
     }
     return work;
@@ -91,35 +92,34 @@ static bool follows_pick(const wf_plan *plan, uint32_t number, uint32_t pick, bo
 }
 
 /* The test of the gather that picks each batch's b, or WF_NONE. */
-static uint32_t find_pick(wf_planner *p, const wf_plan *plan)
+static uint32_t find_pick(const wf_schedule *s, const wf_plan *plan)
 {
     uint32_t products[WF_PLAN_PRODUCTS], pick = WF_NONE;
     int count = wf_product_steps(plan, products);
-    const bool *needed = steps_behind(p, plan, plan->steps.at[products[0]].args[1]);
+    const bool *needed = steps_behind(s, plan, plan->steps.at[products[0]].args[1]);
     for (uint32_t i = 0; i < products[0]; i++)
         if (needed[i] && plan->steps.at[i].kind == WF_STEP_INSIDE && plan->facts[i].uses == WF_BATCH)
             pick = i;
-    bool *checked = WF_NEW(p->arena, bool, plan->steps.count);
+    bool *checked = WF_NEW(s->arena, bool, plan->steps.count);
     for (int i = 0; i < count && pick != WF_NONE; i++)
         if (!follows_pick(plan, plan->steps.at[products[i]].args[1], pick, checked))
             pick = WF_NONE;
     return pick;
 }
 
-static wf_product_work measure(wf_planner *p, const wf_plan *plan)
+static wf_product_work measure(const wf_schedule *s, const wf_plan *plan)
 {
-    const wf_schedule *s = p->schedule;
     const wf_product_shape *shape = &plan->product;
-    uint32_t products[WF_PLAN_PRODUCTS], pick = find_pick(p, plan);
+    uint32_t products[WF_PLAN_PRODUCTS], pick = find_pick(s, plan);
     wf_product_work w = {.batch = (double)wf_typical(s, shape->batch),
                          .lines = {(double)wf_typical(s, shape->lines[WF_ROWS]),
                                    (double)wf_typical(s, shape->lines[WF_COLUMNS])},
                          .depth = (double)wf_typical(s, shape->depth),
                          .products = wf_product_steps(plan, products),
-                         .result = measure_result(p, plan)};
-    w.operands[0] = measure_operand(p, plan, plan->steps.at[products[0]].args[0], WF_VAR_ROW);
+                         .result = measure_result(s, plan)};
+    w.operands[0] = measure_operand(s, plan, plan->steps.at[products[0]].args[0], WF_VAR_ROW);
     for (int i = 0; i < (int)w.products; i++)
-        w.operands[1 + i] = measure_operand(p, plan, plan->steps.at[products[i]].args[1], WF_VAR_COLUMN);
+        w.operands[1 + i] = measure_operand(s, plan, plan->steps.at[products[i]].args[1], WF_VAR_COLUMN);
     w.matrices = w.batch;
     if (pick == WF_NONE)
         return w;
@@ -130,18 +130,9 @@ static wf_product_work measure(wf_planner *p, const wf_plan *plan)
     return w;
 }
 
-/* Measures every plan of the stage. They sort their rows only if all would. */
-static void measure_stage(wf_planner *p, const wf_stage *stage, wf_product_work *work)
+static void settle_sorting(wf_product_work *w, bool sorts)
 {
-    bool sorts = true;
-    for (int i = 0; i < stage->plan_count; i++) {
-        if (!stage->plans[i]->facts)
-            wf_derive_facts(p, stage->plans[i]);
-        work[i] = measure(p, stage->plans[i]);
-        sorts &= work[i].experts != 0;
-    }
-    for (int i = 0; i < stage->plan_count; i++)
-        *(sorts ? &work[i].operands[0].across : &work[i].experts) = 0;
+    *(sorts ? &w->operands[0].across : &w->experts) = 0;
 }
 
 /* ---- The grid ---- */
@@ -204,7 +195,7 @@ static void lay_out(wf_planner *p, wf_plan *plan, const wf_product_work *w)
     for (int i = 0; i <= (int)w->products; i++)
         g->across[i] = wf_lines_across(t, i ? WF_COLUMNS : WF_ROWS, &w->operands[i]);
     if (w->experts) {
-        g->pick = find_pick(p, plan);
+        g->pick = find_pick(p->schedule, plan);
         g->experts = plan->steps.at[g->pick].bound;
         sort_rows(p, plan);
     } else if (t->splits > 1) {
@@ -230,21 +221,45 @@ static void mark_streaming(const wf_planner *p, wf_plan *plan, const wf_product_
                                    plan->facts[i].uses == (WF_COLUMN | WF_DEPTH);
 }
 
-bool wf_choose_product(wf_planner *p, wf_plan *plan)
+/* They sort their rows only if all would. */
+void wf_tile_together(wf_planner *p, wf_plan *plans, int count)
 {
-    const wf_stage *stage = wf_stage_of(p, plan);
-    wf_product_work work[WF_STAGE_PLANS];
-    measure_stage(p, stage, work);
-    int own = 0;
-    while (stage->plans[own] != plan)
-        own++;
-    wf_dtype dtype = wf_prim(p, plan->first_anchor)->node.operand_dtype;
-    plan->geometry.product.shape = plan->product;
-    plan->geometry.product.tiling =
-        wf_choose_tiling(p, &stage->plans[0]->choices, dtype, work, stage->plan_count);
-    lay_out(p, plan, &work[own]);
-    mark_streaming(p, plan, &work[own]);
-    return true;
+    wf_product_work work[WF_STAGE_PRODUCTS];
+    bool sorts = true;
+    for (int i = 0; i < count; i++) {
+        wf_derive_facts(p, &plans[i]);
+        work[i] = measure(p->schedule, &plans[i]);
+        sorts &= work[i].experts != 0;
+    }
+    for (int i = 0; i < count; i++)
+        settle_sorting(&work[i], sorts);
+    wf_dtype dtype = wf_prim(p, plans->first_anchor)->node.operand_dtype;
+    wf_tiling tiling = wf_choose_tiling(p, &plans->choices, dtype, work, count);
+    for (int i = 0; i < count; i++) {
+        wf_product_geometry *g = &wf_draft(&plans[i], WF_GEOMETRY_PRODUCT)->product;
+        g->shape = plans[i].product;
+        g->tiling = tiling;
+        lay_out(p, &plans[i], &work[i]);
+        mark_streaming(p, &plans[i], &work[i]);
+    }
+}
+
+void wf_propose_product(wf_planner *p, wf_plan *plan, wf_contest *contest)
+{
+    wf_tile_together(p, plan, 1);
+    wf_offer(contest, &plan->geometry, 0);
+}
+
+void wf_finish_product(wf_planner *p, wf_plan *plan) { (void)p, (void)plan; }
+
+wf_demand wf_product_demand(wf_schedule *s, const wf_plan *plan, int pass, wf_step_demand *by_step)
+{
+    (void)by_step;
+    wf_product_work w = measure(s, plan);
+    settle_sorting(&w, plan->geometry.product.experts);
+    wf_demand d = wf_tiling_demand(s->request->target, &plan->geometry.product.tiling, &w, pass);
+    d.distinct_bytes = d.memory_bytes;
+    return d;
 }
 
 /* ---- Describing ---- */

@@ -1,140 +1,231 @@
 /* rows.c: reductions whose memory runs along the reduced axis, as a norm's does. */
-#include "plan/geometry/kinds.h"
+#include "plan/geometry/teams.h"
+
+#include <math.h>
 
 enum {
-    MAX_ELEMENTS = 32, /* that a thread holds of a row in registers */
+    MAX_ELEMENTS = 32, /* that a thread holds of a row in registers, or has in flight of a streamed one */
     LONGEST_SUMMED_ROW = 8192,
-    LARGE_TEAM_WAVES = 8,
-    SHARING_BLOCK = 128 /* the fewest threads that are worth a barrier to share row-invariant operands */
+    ROW_OF_LANES = 16, /* lanes swap values cheaply within so many and across a wave, but not in between */
+    SHUFFLE_INSTRUCTIONS = 2,
+    EXCHANGE_INSTRUCTIONS = 14 /* to combine the waves' results through LDS */
 };
 
-/* Instructions for one row, roughly, with a surcharge on long kernels, which cost registers and compile time.
- */
-static double row_cost(const wf_workload *w, int wave, int team, int64_t elements, int vector)
+wf_size wf_chunks_in_row(wf_sizes *sizes, const wf_plan *plan)
 {
-    int steps = __builtin_ctzll((uint64_t)wf_min(team, wave));
-    double overhead = 8 + w->reductions * (4 + steps + (team > wave ? 8 : 0));
-    double cost = team * ((double)elements * w->work + overhead) * (1 + (double)elements / 96);
-    /* Waves that wait at barriers keep memory busy only if each thread has asked for enough. */
-    if (team > wave && w->rows * team >= w->filled && elements * w->bytes < w->in_flight)
-        cost *= 1.3;
-    /* A team's run of memory should be at least half a cache line. */
-    return team < 4 && elements > vector ? cost * (1 + 0.25 * (4 - team)) : cost;
+    const wf_rows_geometry *g = &plan->geometry.rows;
+    wf_size length = plan->reduced;
+    if (g->shifted)
+        length = wf_size_max(sizes, wf_size_sub(sizes, length, g->team.vector - 1), 0);
+    return wf_size_div(sizes, length, g->team.vector);
 }
 
-/* Lanes swap values cheaply within rows of 16 and across a whole wave, but not in between. */
-static int next_team(int team, int wave) { return team < 16 ? 2 * team : team < wave ? wave : team + wave; }
-
-/* A team that waits at barriers anyway takes more waves and fewer chunks, while that idles no more lanes and
- * keeps memory busy. The kernel is shorter, so it needs fewer registers and compiles sooner. */
-static void enlarge_team(wf_team_geometry *g, const wf_workload *w, int wave)
+static int64_t typical_chunks(const wf_workload *w, const wf_rows_geometry *g)
 {
-    for (int unroll = 1; unroll < g->unroll; unroll++) {
-        int64_t team = wf_ceil_div(w->length / g->vector, (int64_t)unroll * wave) * wave;
-        bool starves = w->rows * team >= w->filled && unroll * g->vector * w->bytes < w->in_flight;
-        if (team <= (int64_t)LARGE_TEAM_WAVES * wave && team * unroll <= (int64_t)g->size * g->unroll &&
-            !starves) {
-            g->size = (int)team;
-            g->unroll = unroll;
-        }
-    }
+    return wf_max(0, w->length - (g->shifted ? g->team.vector - 1 : 0)) / g->team.vector;
 }
 
-static bool keep_in_registers(wf_planner *p, wf_plan *plan, const wf_workload *w)
+static wf_team_layout layout_of(const wf_workload *w, const wf_geometry *g)
 {
-    wf_team_geometry *g = &plan->geometry.rows.team;
-    int wave = p->request->target->wave_size;
-    int64_t chunks = w->length / g->vector, tail = w->length % g->vector;
-    int64_t most =
-        wf_min(MAX_ELEMENTS, wf_min(WF_LIVE_REGISTERS / w->live, 4 * WF_PLAN_STEPS / wf_max(w->work, 1)));
-    if (plan->geometry.rows.summing_teams)
-        most = wf_max(most, LONGEST_SUMMED_ROW / WF_MAX_BLOCK);
-    int tuning = plan->choices.batch_invariant ? 0 : plan->choices.thread_tuning;
-    double best = 0;
-    for (int team = 1; team <= WF_MAX_BLOCK; team = next_team(team, wave)) {
-        int64_t unroll = wf_ceil_div(chunks, team);
-        if (unroll * g->vector > wf_max(most, g->vector))
-            continue;
-        int64_t elements = unroll * g->vector + 4 * wf_ceil_div(tail, team);
-        double cost = row_cost(w, wave, team, elements, g->vector);
-        if (tuning)
-            cost *= tuning == 1 ? (double)elements : team;
-        if (!best || cost < best) {
-            best = cost;
-            g->size = team;
-            g->unroll = (int)unroll;
-        }
-    }
-    if (best > 0 && g->size > wave && !plan->choices.batch_invariant && !tuning)
-        enlarge_team(g, w, wave);
-    return best > 0;
+    const wf_team_geometry *team = &g->rows.team;
+    int wave = w->profile.target->wave_size, lanes = (int)wf_min(team->size, wave);
+    int64_t chunks = typical_chunks(w, &g->rows), teams = wf_typical(w->profile.s, g->rows.summing_teams);
+    return (wf_team_layout){
+        .g = g,
+        .team = team,
+        .sweep = {{{team->vector, lanes, 0}, {1, wave / lanes, 0}}, g->rows.shifted},
+        .chunks = (double)chunks,
+        .tail_pieces =
+            ceil((double)(w->length - chunks * team->vector) / lanes) * lanes / team->size / g->splits,
+        .rows_per_team = teams ? (double)wf_ceil_div(w->rows, teams) : 1,
+        .lds_bytes = g->rows.row_invariant_bytes +
+                     (team->size > wave) * w->reductions * (int)wf_max(16, team->size / wave * 8),
+        .shared_by = g->rows.row_invariant_bytes ? (double)g->block / team->size : 0,
+        .combine_instructions =
+            SHUFFLE_INSTRUCTIONS * log2(lanes) + (team->size > wave) * EXCHANGE_INSTRUCTIONS,
+        .combine_barriers =
+            log2(lanes) / 4 + (team->size > wave || g->rows.row_invariant_bytes) * (1 + g->block / 256.0)};
 }
 
-static void stream_rows(wf_planner *p, wf_plan *plan, const wf_workload *w, bool few_registers)
+wf_demand wf_rows_demand(wf_schedule *s, const wf_plan *plan, int pass, wf_step_demand *by_step)
 {
-    enum { SHORT_ROW = 1024, ELEMENTS_IN_FLIGHT = 16, BUSY_TEAM = 256, ROW_OF_LANES = 16 };
-    wf_team_geometry *g = &plan->geometry.rows.team;
-    int wave = p->request->target->wave_size;
-    int64_t chunks = w->length / g->vector;
-    g->unroll = w->length < SHORT_ROW || few_registers ? 1 : (int)wf_max(1, ELEMENTS_IN_FLIGHT / g->vector);
-    bool splits = w->length > (int64_t)WF_MAX_BLOCK * MAX_ELEMENTS;
-    int64_t largest = splits ? 4L * wave : w->rows * BUSY_TEAM >= w->filled ? BUSY_TEAM : WF_MAX_BLOCK;
-    g->size = (int)wf_min(wf_max(wf_ceil_pow2(chunks / g->unroll), g->vector), largest);
-    g->size = g->size > ROW_OF_LANES ? (int)wf_max(g->size, wave) : g->size;
-    /* Rows of a split are cheap to share further: the launches are paid for. */
-    int64_t wanted = splits && w->rows * g->size < w->filled ? 8 * w->filled / (w->rows * g->size) : 1;
-    wf_share_rounds(p, plan, g, wf_size_div(p->sizes, plan->reduced, g->vector), chunks,
-                    wf_min(wanted, 4L * g->size));
+    wf_workload w = wf_measure(s, plan);
+    w.profile.by_step = by_step;
+    wf_team_layout layout = layout_of(&w, &plan->geometry);
+    layout.pass = pass;
+    return wf_team_demand(&w, &layout);
+}
+
+static void offer(const wf_workload *w, const wf_geometry *g, wf_contest *contest)
+{
+    double handicap = wf_narrowness(g->rows.team.vector, wf_natural_vector(w->profile.plan, WF_VAR_REDUCED));
+    wf_offer(contest, g, handicap * wf_team_score(w, layout_of(w, g)));
 }
 
 /* Rows that share a wave would each load the same weights through the cache, as much again as their own data.
- * The workgroup loads them once instead, a chunk to a thread, unless their LDS would cost occupancy. */
-static void share_row_invariants(wf_planner *p, wf_plan *plan)
+ * The workgroup can load them once instead, a chunk to a thread. Gives the LDS for that, or 0. */
+static int row_invariant_bytes(const wf_workload *w, const wf_geometry *g)
 {
-    wf_geometry *g = &plan->geometry;
+    const wf_target *target = w->profile.target;
+    const wf_plan *plan = w->profile.plan;
     const wf_team_geometry *team = &g->rows.team;
-    const wf_target *target = p->request->target;
-    int64_t block = wf_max(g->block, SHARING_BLOCK), chunks = (int64_t)team->size * team->unroll, bytes = 0;
-    if (!target->separate_lds || !team->in_registers || g->rows.summing_teams ||
-        team->size >= target->wave_size || chunks > block ||
-        wf_typical(p->schedule, plan->kept) * team->size < block)
-        return;
+    int64_t chunks = (int64_t)team->size * team->unroll, bytes = 0;
+    if (!target->separate_lds || g->rows.summing_teams || team->size >= target->wave_size ||
+        chunks > g->block || w->rows * team->size < g->block)
+        return 0;
     for (uint32_t i = 0; i < plan->steps.count; i++)
         if (wf_is_row_invariant(plan, i))
             bytes += chunks * team->vector * wf_dtypes[plan->steps.at[i].type].bytes;
-    if (bytes && bytes * wf_threads_per_unit(target) <= target->lds_per_unit * block) {
-        g->rows.row_invariant_bytes = (int)bytes;
-        g->block = (int)block;
+    int64_t groups = (int64_t)target->simds * target->max_waves * target->wave_size / g->block;
+    return bytes * groups <= target->lds_per_unit ? (int)bytes : 0;
+}
+
+/* Offers the draft's team in each block. One that spans waves has a block to itself. */
+static void offer_blocks(const wf_workload *w, wf_geometry *g, wf_contest *contest)
+{
+    const wf_plan *plan = w->profile.plan;
+    const wf_team_geometry *team = &g->rows.team;
+    bool alone = team->size > w->profile.target->wave_size;
+    int last = alone ? team->size : wf_last_block(w->profile.target, plan);
+    int64_t teams = g->rows.summing_teams ? wf_typical(w->profile.s, g->rows.summing_teams) : w->rows;
+    for (g->block = alone ? team->size : wf_first_block(plan); g->block <= last; g->block *= 2) {
+        g->groups = wf_ceil_div(teams, g->block / team->size);
+        g->rows.row_invariant_bytes = team->in_registers ? row_invariant_bytes(w, g) : 0;
+        if (team->in_registers || !alone || plan->choices.batch_invariant)
+            offer(w, g, contest);
+        else
+            wf_offer_splits(w, g, team, typical_chunks(w, &g->rows), offer, contest);
     }
 }
 
-bool wf_choose_rows(wf_planner *p, wf_plan *plan)
+static int next_team(int team, int wave)
 {
-    wf_geometry *g = &plan->geometry;
+    return team < ROW_OF_LANES ? 2 * team : team < wave ? wave : team + wave;
+}
+
+static void offer_in_registers(const wf_workload *w, wf_geometry *g, wf_contest *contest)
+{
     wf_team_geometry *team = &g->rows.team;
-    wf_workload w = wf_measure(p, plan);
-    int wave = p->request->target->wave_size;
+    int64_t most =
+        wf_min(MAX_ELEMENTS, wf_min(WF_LIVE_REGISTERS / w->live, 4 * WF_PLAN_STEPS / wf_max(w->work, 1)));
+    if (g->rows.summing_teams)
+        most = wf_max(most, LONGEST_SUMMED_ROW / WF_MAX_BLOCK);
+    team->in_registers = true;
+    team->unroll = 0;
+    g->splits = 1;
+    int wave = w->profile.target->wave_size;
+    for (team->size = 1; team->size <= WF_MAX_BLOCK; team->size = next_team(team->size, wave)) {
+        int64_t unroll = wf_max(1, wf_ceil_div(typical_chunks(w, &g->rows), team->size));
+        bool asked_for = team->size == w->profile.plan->choices.block;
+        if (unroll * team->vector > wf_max(most, team->vector) || (unroll == team->unroll && !asked_for))
+            continue;
+        team->unroll = (int)unroll;
+        offer_blocks(w, g, contest);
+    }
+}
+
+static void offer_streamed(const wf_workload *w, wf_geometry *g, wf_contest *contest)
+{
+    wf_team_geometry *team = &g->rows.team;
+    int wave = w->profile.target->wave_size;
+    int64_t chunks = wf_max(1, typical_chunks(w, &g->rows));
+    int64_t most = w->profile.plan->choices.spills
+                       ? 1
+                       : wf_min(MAX_ELEMENTS, WF_PLAN_STEPS / wf_max(w->work, 1)) / team->vector;
+    int64_t smallest = wf_max(team->vector, wf_min(4L * wave, wf_floor_pow2(chunks / 8)));
+    int64_t largest =
+        wf_max(smallest, wf_max(w->profile.plan->choices.block, wf_min(WF_MAX_BLOCK, wf_ceil_pow2(chunks))));
+    team->in_registers = false;
+    for (team->size = (int)smallest; team->size <= largest; team->size *= 2)
+        for (team->unroll = 1; team->unroll <= wf_max(1, wf_min(most, wf_ceil_div(chunks, team->size)));
+             team->unroll *= 2) {
+            g->splits = 1;
+            if (team->size <= ROW_OF_LANES || team->size >= wave || team->size == largest)
+                offer_blocks(w, g, contest);
+        }
+}
+
+/* The order of additions follows from the row's length and nothing else, so the model picks only the block.
+ */
+static void offer_batch_invariant(const wf_workload *w, wf_geometry *g, wf_contest *contest)
+{
+    enum { VECTOR = 8, CHUNKS = 2, STREAMING_TEAM = 256, ROUNDS_PER_SPLIT = 2 };
+    wf_team_geometry *team = &g->rows.team;
+    bool dynamic = WF_SIZE_IS_DYNAMIC(w->profile.plan->reduced);
+    int wave = w->profile.target->wave_size;
+    team->vector = dynamic ? VECTOR : (int)wf_min(VECTOR, wf_floor_pow2(w->length));
+    int64_t chunks = w->length / team->vector;
+    team->in_registers = !dynamic && w->length <= (int64_t)WF_MAX_BLOCK * CHUNKS * VECTOR;
+    team->size = team->in_registers ? 1 : STREAMING_TEAM;
+    while (team->in_registers && (int64_t)team->size * CHUNKS < chunks)
+        team->size = next_team(team->size, wave);
+    team->unroll = team->in_registers ? (int)wf_ceil_div(chunks, team->size) : CHUNKS;
+    if (!dynamic && !team->in_registers)
+        g->splits = wf_even_splits(
+            team, chunks,
+            wf_min(STREAMING_TEAM, chunks / ((int64_t)STREAMING_TEAM * CHUNKS * ROUNDS_PER_SPLIT)));
+    offer_blocks(w, g, contest);
+}
+
+/* Where wide accesses must be aligned, and rows start anywhere, each row's chunks can start where the plan's
+ * first such tensor is aligned. Marks the accesses that this aligns, and says whether there are any. */
+static bool mark_aligned(wf_planner *p, wf_plan *plan, int vector, bool shifted)
+{
+    wf_index first = NULL, along = wf_index_variable(p->ix, WF_VAR_REDUCED, plan->reduced);
+    for (uint32_t i = 0; i < plan->steps.count; i++) {
+        const wf_step *step = &plan->steps.at[i];
+        if (!first && wf_is_access(step) && step->index->uses == (WF_KEPT | WF_REDUCED)) {
+            wf_index start = wf_row_start(p->ix, step->index);
+            if (wf_index_mul_add(p->ix, along, 1, start) == step->index &&
+                wf_index_alignment(p->ix, start, vector) < vector)
+                first = step->index;
+        }
+        plan->facts[i].aligned = shifted && first && wf_is_access(step) && step->index == first;
+    }
+    return first;
+}
+
+void wf_propose_rows(wf_planner *p, wf_plan *plan, wf_contest *contest)
+{
+    wf_geometry *g = wf_draft(plan, WF_GEOMETRY_ROWS);
+    wf_workload w = wf_measure(p->schedule, plan);
+    if (plan->choices.batch_invariant) {
+        if (plan->last_axis)
+            offer_batch_invariant(&w, g, contest);
+        return;
+    }
     for (uint32_t i = 0; i < plan->steps.count; i++)
         if (plan->steps.at[i].kind == WF_STEP_COLUMN_SUM)
             g->rows.summing_teams = plan->steps.at[i].bound;
-    team->vector = plan->choices.batch_invariant ? 8 : wf_natural_vector(plan, WF_VAR_REDUCED);
-    team->vector = (int)wf_min(team->vector, wf_floor_pow2(w.length));
-    team->rounds = 1;
-    bool few_registers = plan->choices.spills && !plan->choices.batch_invariant && !g->rows.summing_teams;
-    team->in_registers =
-        !WF_SIZE_IS_DYNAMIC(plan->reduced) && !few_registers && keep_in_registers(p, plan, &w);
-    if (!team->in_registers)
-        stream_rows(p, plan, &w, few_registers);
+    int natural = (int)wf_min(wf_natural_vector(plan, WF_VAR_REDUCED), wf_floor_pow2(w.length));
+    bool misaligned = !w.profile.target->unaligned_access &&
+                      (p->request->unaligned || mark_aligned(p, plan, natural, true));
+    bool may_stay = !WF_SIZE_IS_DYNAMIC(plan->reduced) && (!plan->choices.spills || g->rows.summing_teams);
+    bool may_shift =
+        misaligned && !p->request->unaligned && !g->rows.summing_teams && w.length >= 4L * natural;
+    for (int vector = natural; vector >= (misaligned ? 1 : wf_max(1, natural / 2)); vector /= 2)
+        for (g->rows.shifted = 0; g->rows.shifted <= (may_shift && vector == natural); g->rows.shifted++) {
+            g->rows.team.vector = vector;
+            if (may_stay)
+                offer_in_registers(&w, g, contest);
+            if (!g->rows.summing_teams &&
+                (!may_stay || w.length * w.live > WF_MAX_BLOCK || w.work > WF_PLAN_STEPS / 4))
+                offer_streamed(&w, g, contest);
+        }
+}
 
-    wf_size teams = g->rows.summing_teams ? g->rows.summing_teams : plan->kept;
-    g->block =
-        team->size > wave ? team->size : wf_block_for(p, plan, wf_typical(p->schedule, teams) * team->size);
-    share_row_invariants(p, plan);
-    g->groups = wf_size_ceil_div(p->sizes, teams, g->block / team->size);
-    wf_finish_teams(plan, team);
+void wf_finish_rows(wf_planner *p, wf_plan *plan)
+{
+    wf_geometry *g = &plan->geometry;
+    wf_team_geometry *team = &g->rows.team;
+    int wave = p->request->target->wave_size;
+    g->groups = wf_size_ceil_div(p->sizes, g->rows.summing_teams ? g->rows.summing_teams : plan->kept,
+                                 g->block / team->size);
+    wf_finish_teams(p, plan, team, wf_chunks_in_row(p->sizes, plan));
     if (team->size > wave && g->splits <= 2 * wave) /* each wave finishes for itself, which saves barriers */
         team->finishers = wave;
-    return true;
+    mark_aligned(p, plan, team->vector, g->rows.shifted);
+    wf_mark_streaming(p, plan);
 }
 
 wf_size wf_summing_teams(const wf_planner *p, const wf_plan *plan)
@@ -153,6 +244,8 @@ void wf_explain_rows(const wf_schedule *s, const wf_plan *plan, wf_text *text)
 {
     const wf_rows_geometry *g = &plan->geometry.rows;
     wf_explain_teams(s, plan, &g->team, "row", text);
+    if (g->shifted)
+        wf_text_printf(text, "; chunks start where each row is aligned");
     if (g->row_invariant_bytes)
         wf_text_printf(text, "; what all rows have in common is read once into %d bytes of LDS",
                        g->row_invariant_bytes);
@@ -164,6 +257,8 @@ void wf_explain_rows(const wf_schedule *s, const wf_plan *plan, wf_text *text)
 void wf_print_rows_geometry(const wf_schedule *s, const wf_geometry *g, wf_text *text)
 {
     wf_print_teams(s, &g->rows.team, text);
+    if (g->rows.shifted)
+        WF_PRINT_FIELD(g->rows, shifted);
     if (g->rows.summing_teams)
         WF_PRINT_FIELD(g->rows, summing_teams);
     if (g->rows.row_invariant_bytes)

@@ -1,19 +1,21 @@
 /* teams.c: what rows and columns share. A team of threads shares each reduction. The values stay in
  * registers if they can, and are read again for each pass otherwise. Few long reductions are split over
  * workgroups, at the price of a launch for each pass; partial results are combined in a fixed order. */
-#include "plan/geometry/kinds.h"
+#include "plan/geometry/teams.h"
 
-/* From the first load of a workgroup that reduces through barriers to that of the next in its place. Fitted
- * to timings on an H100 and an H200. */
-#define WORKGROUP_SECONDS 3.7e-6
+#include <math.h>
 
-/* What a thread may load ahead of the pass that needs it. */
-enum { PREFETCH_BYTES = 192 };
+enum {
+    PREFETCH_BYTES = 192, /* that a thread may load ahead of the pass that needs them */
+    THREAD_INSTRUCTIONS = 16,
+    LOOP_INSTRUCTIONS = 6,
+    REBASE_INSTRUCTIONS = 10 /* for an online softmax to move its sum to a new maximum */
+};
 
-static int live_registers(wf_planner *p, const wf_plan *plan)
+int wf_live_registers(wf_arena *arena, const wf_plan *plan)
 {
     /* A step runs in the first pass that needs it, and lives until the last. */
-    int *first = WF_NEW(p->arena, int, plan->steps.count), *last = WF_NEW(p->arena, int, plan->steps.count);
+    int *first = WF_NEW(arena, int, plan->steps.count), *last = WF_NEW(arena, int, plan->steps.count);
     int passes = plan->passes, most = 1;
     for (uint32_t i = 0; i < plan->steps.count; i++)
         first[i] = passes;
@@ -36,49 +38,189 @@ static int live_registers(wf_planner *p, const wf_plan *plan)
     return most;
 }
 
-int wf_threads_per_unit(const wf_target *target)
+/* For each step, a bit for each pass of a streamed plan that needs it. Very late passes share the last bit.
+ */
+static uint32_t *streamed_passes(wf_arena *arena, const wf_plan *plan)
 {
-    return target->simds * target->max_waves * target->wave_size;
+    uint32_t *passes = WF_NEW(arena, uint32_t, plan->steps.count);
+    for (uint32_t i = plan->steps.count; i-- > 0;) {
+        const wf_step *step = &plan->steps.at[i];
+        if (step->kind == WF_STEP_REDUCE || wf_writes(step))
+            passes[i] = 1U << wf_min(31, wf_writes(step) ? plan->passes : plan->facts[i].level - 1);
+        for (uint32_t a = 0; a < step->arity; a++)
+            passes[step->args[a]] |= passes[i];
+        if (step->guard != WF_NONE)
+            passes[step->guard] |= passes[i];
+    }
+    return passes;
 }
 
-wf_workload wf_measure(wf_planner *p, const wf_plan *plan)
+wf_workload wf_measure(wf_schedule *s, const wf_plan *plan)
 {
-    const wf_target *target = p->request->target;
-    wf_workload w = {.rows = wf_max(1, wf_typical(p->schedule, plan->kept)),
-                     .length = wf_max(1, wf_typical(p->schedule, plan->reduced)),
-                     .live = live_registers(p, plan),
-                     .filled = (int64_t)target->compute_units * 1024};
-    int threads = target->compute_units * wf_threads_per_unit(target);
-    w.in_flight = (int)(target->bytes_per_second * WORKGROUP_SECONDS / threads);
+    wf_plan streamed = *plan;
+    streamed.facts = wf_arena_copy(s->arena, plan->facts, plan->steps.count, sizeof *plan->facts);
+    wf_merge_softmax_passes(&streamed);
+    wf_workload w = {.profile = wf_profile_plan(s, plan, (wf_direction){WF_VAR_REDUCED, 1},
+                                                (wf_direction){WF_VAR_KEPT, 1}),
+                     .rows = wf_typical(s, plan->kept),
+                     .length = wf_typical(s, plan->reduced),
+                     .live = wf_live_registers(s->arena, plan),
+                     .streamed_passes = streamed.passes,
+                     .passes_of = streamed_passes(s->arena, &streamed),
+                     .stores_along_row = wf_stores_along_row(plan)};
     for (uint32_t i = 0; i < plan->steps.count; i++) {
+        const wf_step *step = &plan->steps.at[i];
         w.work += (plan->facts[i].uses & WF_REDUCED) != 0;
-        w.reductions += plan->steps.at[i].kind == WF_STEP_REDUCE;
-        if (plan->steps.at[i].kind == WF_STEP_LOAD && plan->facts[i].uses == (WF_KEPT | WF_REDUCED))
-            w.bytes += wf_dtypes[plan->steps.at[i].dtype].bytes;
+        w.reductions += step->kind == WF_STEP_REDUCE;
+        w.widest =
+            (int)wf_max(w.widest, step->kind == WF_STEP_REDUCE ? wf_max(4, wf_dtypes[step->type].bytes) : 0);
+        w.online += streamed.facts[i].softmax_max != WF_NONE;
+        if (step->kind == WF_STEP_LOAD && plan->facts[i].uses & WF_REDUCED) {
+            w.bytes += wf_dtypes[step->dtype].bytes;
+            w.row_bytes += w.profile.steps[i].distinct_bytes / (double)w.rows;
+        }
     }
-    if (plan->choices.batch_invariant) /* a typical norm stands in for all but the length */
-        w = (wf_workload){.rows = 256,
-                          .length = WF_SIZE_IS_DYNAMIC(plan->reduced) ? 4096 : w.length,
-                          .work = 8,
-                          .reductions = 1,
-                          .live = 4,
-                          .filled = w.filled};
     return w;
 }
 
-void wf_share_rounds(wf_planner *p, wf_plan *plan, wf_team_geometry *team, wf_size positions, int64_t typical,
-                     int64_t splits)
+/* ---- Demand ---- */
+
+/* The passes that a launch makes over the row, a bit each. */
+static uint32_t passes_in_launch(const wf_workload *w, const wf_team_layout *t)
 {
-    wf_size round = (wf_size)team->size * team->unroll;
-    wf_size rounds =
-        wf_size_at_most(p->sizes, positions, round) ? 1 : wf_size_ceil_div(p->sizes, positions, round);
-    int64_t typical_rounds = wf_max(1, wf_ceil_div(typical, round));
-    plan->geometry.splits = (int)wf_ceil_div(typical_rounds, wf_ceil_div(typical_rounds, wf_max(1, splits)));
-    team->rounds = wf_size_ceil_div(p->sizes, rounds, plan->geometry.splits);
+    uint32_t all =
+        w->streamed_passes >= 31 ? UINT32_MAX : (1U << (w->streamed_passes + w->stores_along_row)) - 1;
+    return t->g->splits > 1 ? all & 1U << wf_min(31, t->pass) : all;
 }
 
-void wf_finish_teams(wf_plan *plan, wf_team_geometry *team)
+/* The share of a row that has left the cache when the next pass wants it. */
+static double lost_share(const wf_workload *w, const wf_team_layout *t, const wf_demand *d)
 {
+    double rows = (double)w->rows,
+           groups_at_once = wf_groups_per_unit(w->profile.target, d) * w->profile.target->compute_units;
+    double at_once = t->g->splits > 1 ? rows : rows * fmin(1, groups_at_once / d->groups);
+    double bytes = at_once * w->row_bytes, cache = (double)w->profile.target->cache_bytes;
+    /* The second pass of a split starts where the first ended, so it finds a part of any amount. */
+    return 1 -
+           fmax(wf_cached_share(w->profile.target, bytes), t->g->splits > 1 ? fmin(1, cache / 2 / bytes) : 0);
+}
+
+static void add_steps(const wf_workload *w, const wf_team_layout *t, double waves, double chunks,
+                      wf_demand *d)
+{
+    const wf_plan *plan = w->profile.plan;
+    uint32_t in_launch = passes_in_launch(w, t);
+    double lost = lost_share(w, t, d);
+    wf_sweep tail = t->sweep;
+    tail.sides[0].vector = 1;
+    for (uint32_t i = 0; i < plan->steps.count; i++) {
+        const wf_step *step = &plan->steps.at[i];
+        bool along_row = plan->facts[i].uses & WF_REDUCED || step->kind == WF_STEP_REDUCE;
+        int times = t->team->in_registers ? 1 : __builtin_popcount(w->passes_of[i] & in_launch);
+        bool is_last = t->g->splits == 1 || t->pass == w->streamed_passes;
+        if (!along_row)
+            times = wf_writes(step) ? is_last : 1;
+        if (!times)
+            continue;
+        bool read_before = t->g->splits > 1 && w->passes_of[i] & (in_launch - 1);
+        wf_touch_step(
+            &w->profile, i,
+            along_row ? (times - 1) * lost - read_before * (1 - lost) * w->profile.steps[i].from_memory : 0,
+            d);
+        double visits =
+            plan->facts[i].uses & WF_KEPT && step->kind != WF_STEP_COLUMN_SUM ? t->rows_per_team : 1;
+        double patches = waves * visits * times;
+        if (t->shared_by > 0 && wf_is_row_invariant(plan, i)) {
+            d->lds_cycles += patches * chunks * t->team->vector * w->profile.target->wave_size / 32;
+            patches /= t->shared_by;
+        }
+        if (step->kind == WF_STEP_REDUCE)
+            d->instructions += patches * chunks * t->team->vector;
+        else
+            wf_sweep_step(&w->profile, i, &t->sweep, along_row ? patches * chunks : patches, d);
+        if (along_row && t->tail_pieces > 0)
+            wf_sweep_step(&w->profile, i, &tail, patches * t->tail_pieces, d);
+    }
+}
+
+wf_demand wf_team_demand(const wf_workload *w, const wf_team_layout *t)
+{
+    const wf_team_geometry *team = t->team;
+    const wf_profile *profile = &w->profile;
+    uint32_t in_launch = passes_in_launch(w, t);
+    int splits = in_launch ? t->g->splits : 1, held = team->vector * team->unroll;
+    bool fetched_at_once = w->bytes * held <= PREFETCH_BYTES;
+    wf_demand d = {.groups = (double)wf_typical(profile->s, t->g->groups) * splits,
+                   .block = t->g->block,
+                   .lds_bytes = t->lds_bytes};
+    d.registers = WF_BASE_REGISTERS + 2 * team->vector +
+                  (team->in_registers ? w->live * held
+                                      : w->bytes * held / 4 + w->reductions * t->sweep.sides[1].vector);
+
+    double waves = d.groups * ceil((double)d.block / profile->target->wave_size);
+    double chunks = team->in_registers ? team->unroll : ceil(t->chunks / ((double)team->size * t->g->splits));
+    add_steps(w, t, waves, chunks, &d);
+
+    int sweeps = team->in_registers ? 1 : __builtin_popcount(in_launch);
+    double rounds = team->in_registers ? 1 : floor(chunks / team->unroll) + fmod(chunks, team->unroll);
+    int combines = team->in_registers ? profile->plan->passes
+                   : t->g->splits > 1 ? t->pass + (t->pass < w->streamed_passes)
+                                      : w->streamed_passes;
+    double per_row = THREAD_INSTRUCTIONS + w->reductions * t->combine_instructions;
+    if (!team->in_registers)
+        per_row += sweeps * rounds * (LOOP_INSTRUCTIONS + w->online * REBASE_INSTRUCTIONS);
+    d.instructions += waves * t->rows_per_team * per_row;
+    d.barriers = t->rows_per_team * combines * t->combine_barriers;
+    d.round_trips = profile->depth + (t->rows_per_team - 1) / 2 + (t->pass > 0 && (rounds > 1 || !sweeps));
+    if (team->in_registers)
+        d.round_trips += fetched_at_once ? 0 : team->unroll / 2.0;
+    else if (sweeps)
+        d.round_trips += rounds * (1 + (sweeps - 1) * WF_CACHED_TRIP) - 1 + (t->tail_pieces > 0) * sweeps;
+    d.code =
+        (double)w->work * (held + 4 * t->tail_pieces) * (team->in_registers ? 1 : w->streamed_passes + 1);
+    return d;
+}
+
+double wf_team_score(const wf_workload *w, wf_team_layout t)
+{
+    double score = 0;
+    for (t.pass = 0; t.pass <= (t.g->splits > 1 ? w->streamed_passes : 0); t.pass++) {
+        wf_demand d = wf_team_demand(w, &t);
+        score += wf_score(w->profile.target, &d);
+    }
+    return score;
+}
+
+/* ---- Splits ---- */
+
+int wf_even_splits(const wf_team_geometry *team, int64_t chunks, int64_t splits)
+{
+    int64_t rounds = wf_max(1, wf_ceil_div(chunks, (int64_t)team->size * team->unroll));
+    return (int)wf_ceil_div(rounds, wf_ceil_div(rounds, wf_max(1, splits)));
+}
+
+void wf_offer_splits(const wf_workload *w, wf_geometry *g, const wf_team_geometry *team, int64_t chunks,
+                     void (*offer)(const wf_workload *, const wf_geometry *, wf_contest *),
+                     wf_contest *contest)
+{
+    enum { PARTIALS_PER_THREAD = 8, MOST_GROUPS_PER_UNIT = 32 };
+    g->splits = 1;
+    offer(w, g, contest);
+    for (int per_unit = 1; per_unit <= MOST_GROUPS_PER_UNIT; per_unit *= 2) {
+        int64_t wanted = (int64_t)w->profile.target->compute_units * per_unit / g->groups;
+        int splits = wf_even_splits(team, chunks, wf_min(wanted, (int64_t)PARTIALS_PER_THREAD * team->size));
+        if (splits > g->splits) {
+            g->splits = splits;
+            offer(w, g, contest);
+        }
+    }
+}
+
+void wf_finish_teams(wf_planner *p, wf_plan *plan, wf_team_geometry *team, wf_size chunks)
+{
+    wf_size round = (wf_size)team->size * team->unroll;
+    wf_size rounds = wf_size_at_most(p->sizes, chunks, round) ? 1 : wf_size_ceil_div(p->sizes, chunks, round);
+    team->rounds = wf_size_ceil_div(p->sizes, rounds, plan->geometry.splits);
     team->prefetch_bytes = PREFETCH_BYTES / (team->vector * team->unroll);
     team->finishers = team->size;
     if (!team->in_registers)

@@ -294,7 +294,7 @@ static wf_tiling best_tiling(search *s, wf_dtype dtype)
     try_instructions(s, dtype);
     if (!s->found) /* fp8, all of which bf16 holds */
         try_instructions(s, WF_BF16);
-    int tuning = s->choices->thread_tuning + WF_THREAD_TUNINGS * s->choices->double_block;
+    int tuning = s->choices->tuning;
     return s->best[tuning < s->found ? tuning : 0].tiling;
 }
 
@@ -304,7 +304,7 @@ wf_tiling wf_choose_tiling(wf_planner *p, const wf_choices *choices, wf_dtype dt
 {
     struct {
         int64_t dtype, spills;
-        wf_product_work work[WF_STAGE_PLANS];
+        wf_product_work work[WF_STAGE_PRODUCTS];
     } key = {.dtype = dtype, .spills = choices->spills};
     memcpy(key.work, work, (size_t)count * sizeof *work);
     wf_tiling *known = wf_table_at(&p->tilings, &key, sizeof key, sizeof *known);
