@@ -224,7 +224,7 @@ static void mark_streaming(const wf_planner *p, wf_plan *plan, const wf_product_
 /* They sort their rows only if all would. */
 void wf_tile_together(wf_planner *p, wf_plan *plans, int count)
 {
-    wf_product_work work[WF_STAGE_PRODUCTS];
+    wf_product_work work[WF_STAGE_PRODUCTS] = {0};
     bool sorts = true;
     for (int i = 0; i < count; i++) {
         wf_derive_facts(p, &plans[i]);
