@@ -291,7 +291,8 @@ typedef struct {
     void (*counted)(size_t launch, const wf_counts *counts, void *user);
     void *user;
     /* May be NULL. Asked on the launching thread, before each kernel and about ten times a second during it.
-     * True ends the launch with WF_ERR_INTERRUPTED, and leaves what it writes unfinished. */
+     * True ends the launch with WF_ERR_INTERRUPTED, and leaves what it writes unfinished. The ref device and
+     * hipsim ask it too, and may do so more often. */
     bool (*interrupted)(void *user);
 } wf_simulation;
 
@@ -306,7 +307,7 @@ typedef struct {
     void *stream;
     void *workspace; /* aligned to 16 bytes; NULL to use memory that the device keeps for this stream */
     size_t workspace_bytes;
-    const wf_simulation *simulation; /* NULL for the defaults; only the sim device reads it */
+    const wf_simulation *simulation; /* NULL for the defaults; a GPU ignores it */
 } wf_launch_args;
 
 /* Queues the program's kernels on the stream. A pointer must be aligned to its element, and may be null if
@@ -362,6 +363,7 @@ typedef struct {
     double compile_ms;    /* what getting it took */
     const char *reason;   /* where it came from, or why it had to be compiled */
     size_t compile_count; /* how many variants this program has had to compile */
+    uint32_t flags;       /* what it was compiled with, also if it was imported */
 } wf_program_info;
 
 /* The program at these dims (NULL for their defaults), as one block for wf_free. Builds their variant if need

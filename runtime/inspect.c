@@ -129,7 +129,8 @@ static void place_info(block *out, const wf_program_handle *handle, const wf_bin
                             .workspace_bytes = b->workspace_bytes,
                             .variant = wf_variant_name(b->variant_id),
                             .cache_hit = origin->source != WF_FROM_COMPILER,
-                            .compile_ms = origin->ms};
+                            .compile_ms = origin->ms,
+                            .flags = handle->compiled->flags};
     for (int id = 0; id < WF_VARIANT_IDS; id++)
         info.compile_count += handle->origins[id].source == WF_FROM_COMPILER;
     out->used = 0;

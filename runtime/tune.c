@@ -173,6 +173,7 @@ static wf_status measure(const wf_compiled *compiled, wf_device_state *device, c
         return wf_out_of_memory();
     t.binding.args = (wf_launch_args){.buffers = t.buffers, .stream = launch->args.stream};
     wf_status status = wf_bind_dims(&t.binding, s, launch->dims, s->dim_count);
+    t.binding.args.simulation = launch->args.simulation;
     if (status == WF_OK)
         status = allocate_buffers(&t, compiled->dag);
     if (status == WF_OK)

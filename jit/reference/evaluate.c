@@ -29,6 +29,7 @@ typedef struct {
     int64_t dims[WF_MAX_DIMS];
     int64_t *sizes;
     value *values;
+    wf_interruption *interruption;
 } evaluator;
 
 static const wf_tensor *operand(const evaluator *e, const wf_node *node, int i)
@@ -80,7 +81,8 @@ static void fill_iota(const wf_node *node, const wf_tensor *result)
 static void pointwise(const evaluator *e, const wf_node *node, const wf_tensor *result)
 {
     wf_number x[3][WF_RUN] = {0};
-    for (wf_walk walk = wf_walk_of(result, WF_RUN); wf_walk_on(&walk);) {
+    for (wf_walk walk = wf_walk_of(result, WF_RUN);
+         wf_walk_on(&walk) && wf_may_work(e->interruption, walk.count);) {
         for (int i = 0; i < node->arity; i++) {
             bool is_test = i == 0 && (node->op == WF_OP_WHERE || node->op == WF_OP_LOGICAL_NOT);
             wf_dtype dtype = node->op == WF_OP_CAST ? node->dtype : is_test ? WF_BOOL : node->operand_dtype;
@@ -135,7 +137,7 @@ static wf_status reduce(const evaluator *e, const wf_node *node, const wf_tensor
     wf_number *x = wf_calloc((size_t)count, sizeof *x);
     if (!x)
         return wf_out_of_memory();
-    for (wf_walk walk = wf_walk_of(&to, 1); wf_walk_on(&walk);) {
+    for (wf_walk walk = wf_walk_of(&to, 1); wf_walk_on(&walk) && wf_may_work(e->interruption, count);) {
         wf_read_row(&from, walk.index, count, node->operand_dtype, x);
         wf_number reduced = reduce_row(node->op, node->operand_dtype, x, count);
         wf_write_row(&to, walk.index, 1, &reduced);
@@ -190,7 +192,8 @@ static wf_status norm(const evaluator *e, const wf_node *node, const wf_tensor *
     wf_number *x = wf_calloc((size_t)count, node->arity * sizeof *x);
     if (!x)
         return wf_out_of_memory();
-    for (wf_walk walk = wf_walk_of(result, count); wf_walk_on(&walk);) {
+    for (wf_walk walk = wf_walk_of(result, count);
+         wf_walk_on(&walk) && wf_may_work(e->interruption, count);) {
         for (int i = 0; i < node->arity; i++)
             wf_read_row(operand(e, node, i), walk.index, count, node->operand_dtype, x + i * count);
         (node->op == WF_OP_SOFTMAX || node->op == WF_OP_LOG_SOFTMAX ? softmax_row : normalise_row)(node, x,
@@ -307,7 +310,8 @@ static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
     case WF_CLASS_REDUCTION: return reduce(e, node, result);
     case WF_CLASS_NORM: return norm(e, node, result);
     case WF_CLASS_PRODUCT:
-        return wf_multiply_tensors(operand(e, node, 0), operand(e, node, 1), node->operand_dtype, result);
+        return wf_multiply_tensors(operand(e, node, 0), operand(e, node, 1), node->operand_dtype, result,
+                                   e->interruption);
     case WF_CLASS_CALL: return call(e, node, result);
     case WF_CLASS_POINTWISE: pointwise(e, node, result); break;
     case WF_CLASS_VIEW: view(e, node, *result); break;
@@ -361,6 +365,8 @@ static wf_status evaluate(evaluator *e, const wf_size_row *rows, uint32_t row_co
     for (wf_ref ref = 0; ref < dag->nodes.count; ref++) {
         const wf_node *node = &dag->nodes.at[ref];
         WF_TRY(evaluate_node(e, node, &e->values[ref]));
+        if (!wf_may_work(e->interruption, WF_ELEMENTS_BETWEEN_QUESTIONS))
+            return wf_fail(WF_ERR_INTERRUPTED, "the evaluation was interrupted");
         for (int i = 0; i < node->arity; i++) {
             value *used = &e->values[node->args[i]];
             if (used->last_user == ref) {
@@ -374,11 +380,14 @@ static wf_status evaluate(evaluator *e, const wf_size_row *rows, uint32_t row_co
     return WF_OK;
 }
 
-wf_status wf_dag_evaluate(const wf_dag *dag, void *const *buffers, const wf_number *scalars,
-                          const int64_t *dims)
+wf_status wf_dag_evaluate_until(const wf_dag *dag, void *const *buffers, const wf_number *scalars,
+                                const int64_t *dims, bool (*interrupted)(void *user), void *user)
 {
     WF_STANDARD_FLOATS;
-    evaluator e = {.dag = dag, .buffers = buffers, .scalars = scalars};
+    evaluator e = {.dag = dag,
+                   .buffers = buffers,
+                   .scalars = scalars,
+                   .interruption = &(wf_interruption){.ask = interrupted, .user = user}};
     for (uint32_t i = 0; i < dag->dims.count; i++) {
         e.dims[i] = dims ? dims[i] : dag->dims.at[i].default_value;
         if (e.dims[i] < 0)

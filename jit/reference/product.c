@@ -29,7 +29,8 @@ static wf_number dot(wf_dtype dtype, const wf_number *x, const wf_number *y, int
     return dtype == WF_I8 ? (wf_number){.i = (int32_t)(uint32_t)(int64_t)sum} : (wf_number){.f = (double)sum};
 }
 
-wf_status wf_multiply_tensors(const wf_tensor *a, const wf_tensor *b, wf_dtype dtype, const wf_tensor *result)
+wf_status wf_multiply_tensors(const wf_tensor *a, const wf_tensor *b, wf_dtype dtype, const wf_tensor *result,
+                              wf_interruption *interruption)
 {
     wf_tensor turned = wf_swap_with_last(*b, ROW_AXIS);
     int64_t columns = result->shape[WF_LAST_AXIS], depth = a->shape[WF_LAST_AXIS];
@@ -37,7 +38,8 @@ wf_status wf_multiply_tensors(const wf_tensor *a, const wf_tensor *b, wf_dtype d
     if (!sums)
         return wf_out_of_memory();
     wf_number *row = sums + columns, *matrix = row + depth;
-    for (wf_walk walk = wf_walk_of(result, columns); wf_walk_on(&walk);) {
+    for (wf_walk walk = wf_walk_of(result, columns);
+         wf_walk_on(&walk) && wf_may_work(interruption, columns * depth);) {
         for (wf_walk at = walk; walk.index[ROW_AXIS] == 0 && at.index[ROW_AXIS] < columns;
              at.index[ROW_AXIS]++)
             read_line(&turned, at.index, dtype, matrix + at.index[ROW_AXIS] * depth);

@@ -37,9 +37,29 @@ void wf_write_row(const wf_tensor *tensor, const int64_t *index, int64_t count, 
 /* Broadcasts and casts. */
 void wf_copy_tensor(const wf_tensor *to, const wf_tensor *from);
 
+enum { WF_ELEMENTS_BETWEEN_QUESTIONS = 1 << 18 };
+
+/* How the caller ends a long evaluation. */
+typedef struct {
+    bool (*ask)(void *user); /* may be NULL */
+    void *user;
+    int64_t elements; /* since the last question */
+    bool happened;
+} wf_interruption;
+
+/* Whether to go on, with work on this many elements. */
+static inline bool wf_may_work(wf_interruption *i, int64_t elements)
+{
+    if (i->ask && !i->happened && (i->elements += elements) >= WF_ELEMENTS_BETWEEN_QUESTIONS) {
+        i->elements = 0;
+        i->happened = i->ask(i->user);
+    }
+    return !i->happened;
+}
+
 /* product.c: rounds the operands to `dtype`, and multiplies the matrices on their last two axes. */
-wf_status wf_multiply_tensors(const wf_tensor *a, const wf_tensor *b, wf_dtype dtype,
-                              const wf_tensor *result);
+wf_status wf_multiply_tensors(const wf_tensor *a, const wf_tensor *b, wf_dtype dtype, const wf_tensor *result,
+                              wf_interruption *interruption);
 
 /* Visits a tensor in row-major order, at most `run` elements of a row at a time:
  * for (wf_walk walk = wf_walk_of(tensor, run); wf_walk_on(&walk);) */

@@ -210,6 +210,7 @@ static bool current_stream(const launch *l, void **stream)
 typedef struct {
     PyThreadState *thread;
     int64_t next_check;
+    bool has_raised;
 } unlocked;
 
 /* Runs Python's signal handlers, which belong to the main thread. True if one raised, as Ctrl-C's does. */
@@ -219,24 +220,34 @@ static bool signal_raised(void *user)
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     int64_t now = time.tv_sec * INT64_C(1000000000) + time.tv_nsec, due = u->next_check;
-    if (now < due)
-        return false;
+    if (now < due || u->has_raised)
+        return u->has_raised;
     u->next_check = now + NANOSECONDS_BETWEEN_SIGNAL_CHECKS;
     if (!due || gettid() != getpid())
         return false;
     PyEval_RestoreThread(u->thread);
-    bool raised = PyErr_CheckSignals() != 0;
+    u->has_raised = PyErr_CheckSignals() != 0;
     u->thread = PyEval_SaveThread();
-    return raised;
+    return u->has_raised;
+}
+
+static bool launch_unlocked(wf_program *program, wf_device *device, wf_launch_args args)
+{
+    unlocked state = {0};
+    args.simulation =
+        &(wf_simulation){.size = sizeof(wf_simulation), .interrupted = signal_raised, .user = &state};
+    state.thread = PyEval_SaveThread();
+    wf_status status = wf_launch(program, device, &args);
+    PyEval_RestoreThread(state.thread);
+    if (status != WF_OK && !state.has_raised)
+        Py_XDECREF(PyObject_CallFunction(raise_status, "i", (int)status));
+    return status == WF_OK && !state.has_raised;
 }
 
 /* `buffers` holds the inputs, the outputs and the workspace. */
 static bool queue(const launch *l, const arguments *a, void **buffers, const wf_number *scalars)
 {
-    unlocked state = {0};
     wf_launch_args args = l->args;
-    args.simulation =
-        &(wf_simulation){.size = sizeof(wf_simulation), .interrupted = signal_raised, .user = &state};
     args.buffers = buffers;
     args.buffer_count = a->buffer_count + (size_t)PyTuple_Size(l->allocators);
     if (args.workspace_bytes)
@@ -247,14 +258,7 @@ static bool queue(const launch *l, const arguments *a, void **buffers, const wf_
         args.scalars = a->scalars;
         args.scalar_count = a->scalar_count;
     }
-    if (!current_stream(l, &args.stream))
-        return false;
-    state.thread = PyEval_SaveThread();
-    wf_status status = wf_launch(l->program, l->device, &args);
-    PyEval_RestoreThread(state.thread);
-    if (status != WF_OK && status != WF_ERR_INTERRUPTED)
-        Py_XDECREF(PyObject_CallFunction(raise_status, "i", (int)status));
-    return status == WF_OK;
+    return current_stream(l, &args.stream) && launch_unlocked(l->program, l->device, args);
 }
 
 static PyObject *result_of(const launch *l, PyObject *allocated)
@@ -310,6 +314,17 @@ static int to_pointer(PyObject *number, void *pointer)
 {
     *(void **)pointer = PyLong_AsVoidPtr(number);
     return !PyErr_Occurred();
+}
+
+/* For a caller that has put the buffers in place itself. */
+static PyObject *launch_prepared(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    void *program, *device, *launch_args;
+    if (!PyArg_ParseTuple(args, "O&O&O&", to_pointer, &program, to_pointer, &device, to_pointer,
+                          &launch_args) ||
+        !launch_unlocked(program, device, *(const wf_launch_args *)launch_args))
+        return NULL;
+    Py_RETURN_NONE;
 }
 
 static PyObject *launch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords))
@@ -538,6 +553,7 @@ static PyType_Spec launch_spec = {"wavefuse._native.Launch", sizeof(launch), 0, 
 static PyMethodDef functions[] = {{"set_hooks", set_hooks, METH_VARARGS, NULL},
                                   {"export_tensor", export_tensor, METH_VARARGS, NULL},
                                   {"hold", hold, METH_VARARGS, NULL},
+                                  {"launch", launch_prepared, METH_VARARGS, NULL},
                                   {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "wavefuse._native", .m_size = -1,
                                  .m_methods = functions};

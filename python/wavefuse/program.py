@@ -331,7 +331,7 @@ class _Staged:
         args.buffers, args.buffer_count = c_array(c_void_p, [copy.pointer for copy in copies]), len(copies)
         if scalars:
             args.scalars, args.scalar_count = c_array(Number, scalars), len(scalars)
-        lib.wf_launch(self.variant.program._handle, handle, byref(args))
+        _native.launch(self.variant.program._handle, handle, ctypes.addressof(args))
         self.device.wait()
         for buffer, host, copy in zip(buffers, hosts, copies, strict=True):
             if buffer.role != "input":

@@ -13,8 +13,10 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "runtime/binding.h"
 #include "runtime/drivers/driver.h"
 #include "runtime/drivers/hip_library.h"
+#include "runtime/public.h"
 
 typedef struct {
     wf_driver base;
@@ -211,7 +213,7 @@ static wf_status check_grid(const wf_dispatch *d)
                    d->grid[0], d->grid[1], d->grid[2], d->block);
 }
 
-static wf_status hip_launch(wf_driver *driver, const wf_dispatch *d)
+static wf_status queue_kernel(wf_driver *driver, const wf_dispatch *d)
 {
     WF_TRY(check_grid(d));
     if (!d->grid[0] || !d->grid[1] || !d->grid[2])
@@ -228,6 +230,20 @@ static wf_status hip_launch(wf_driver *driver, const wf_dispatch *d)
             wf_fail(v.status, "%s; the stream belongs to hip:%d", wf_last_error(), owner);
     }
     return leave(&v);
+}
+
+/* hipsim runs a kernel within the call that queues it, which may take long. */
+static wf_status hip_launch(wf_driver *driver, const wf_dispatch *d)
+{
+    const wf_hip_library *api = &((hip_driver *)driver)->api;
+    if (!api->hipsimWatch || !d->binding || !d->binding->args.simulation)
+        return queue_kernel(driver, d);
+    wf_simulation s;
+    WF_TRY(wf_struct_in(&s, sizeof s, d->binding->args.simulation, "wf_simulation"));
+    api->hipsimWatch(s.interrupted, s.user);
+    wf_status status = queue_kernel(driver, d);
+    return api->hipsimWatch(NULL, NULL) ? wf_fail(WF_ERR_INTERRUPTED, "the simulation was interrupted")
+                                        : status;
 }
 
 static wf_status hip_time(wf_driver *driver, void *stream, wf_status (*queue)(void *user), void *user,

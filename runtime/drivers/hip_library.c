@@ -54,6 +54,7 @@ wf_status wf_hip_bind(wf_hip_library *hip)
     hip->hipRuntimeGetVersion(&hip->version);
     if (hip->version >= WF_HIP_USER_OBJECTS_FROM)
         WF_TRY(bind(library, WF_HIP_USER_OBJECT_CALLS(NAME), (void *)&hip->hipUserObjectCreate));
+    wf_library_bind(library, WF_SYMBOL(hipsimWatch), (void *)&hip->hipsimWatch);
     void *properties = (void *)&hip->hipGetDeviceProperties;
     bool older = wf_library_bind(library, WF_SYMBOL(hipGetDevicePropertiesR0600), properties) != NULL;
     hip->layout = older ? WF_HIP_R0000 : WF_HIP_R0600;

@@ -10,8 +10,9 @@ typedef struct {
     WF_HIP_CALLS(WF_HIP_POINTER)
     WF_HIP_USER_OBJECT_CALLS(WF_HIP_POINTER) /* NULL in a release where we cannot rely on them */
     wf_hip_get_properties *hipGetDeviceProperties;
-    wf_hip_layout layout; /* of what that function writes */
-    int version;          /* major * 10^7 + minor * 10^5 + patch */
+    wf_hip_layout layout;                                             /* of what that function writes */
+    bool (*hipsimWatch)(bool (*interrupted)(void *user), void *user); /* NULL in the real HIP */
+    int version; /* major * 10^7 + minor * 10^5 + patch */
 } wf_hip_library;
 
 /* Takes the library that WAVEFUSE_HIP_LIBRARY names, else the copy that the process has loaded, else an

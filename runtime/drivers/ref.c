@@ -4,6 +4,7 @@
 #include "runtime/binding.h"
 #include "runtime/device.h"
 #include "runtime/drivers/on_host.h"
+#include "runtime/public.h"
 
 wf_status wf_open_ref(wf_driver **driver)
 {
@@ -42,14 +43,22 @@ static bool takes_same_arguments(const wf_dag *dag, const wf_binding *b)
     return true;
 }
 
+static wf_status evaluate(const wf_dag *dag, const wf_binding *b)
+{
+    wf_simulation s = {0};
+    if (b->args.simulation)
+        WF_TRY(wf_struct_in(&s, sizeof s, b->args.simulation, "wf_simulation"));
+    return wf_dag_evaluate_until(dag, b->args.buffers, b->args.scalars, b->dims, s.interrupted, s.user);
+}
+
 wf_status wf_evaluate(const wf_compiled *compiled, const wf_binding *b)
 {
     if (compiled->dag)
-        return wf_dag_evaluate(compiled->dag, b->args.buffers, b->args.scalars, b->dims);
+        return evaluate(compiled->dag, b);
     wf_dag *dag;
     WF_TRY(parse_dag(compiled->text, &dag));
     wf_status status = takes_same_arguments(dag, b)
-                           ? wf_dag_evaluate(dag, b->args.buffers, b->args.scalars, b->dims)
+                           ? evaluate(dag, b)
                            : wf_fail(WF_ERR_FORMAT, "the program file's trace does not match its signature");
     wf_dag_free(dag);
     return status;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "runtime/hipsim/hipsim.h"
 #include "runtime/hipsim/state.h"
 
 typedef struct {
@@ -13,6 +14,19 @@ typedef struct {
     size_t kernarg_bytes;
     char kernarg[];
 } launch;
+
+static _Thread_local struct watch {
+    bool (*interrupted)(void *user);
+    void *user;
+    bool has_ended_kernel;
+} watch;
+
+bool hipsimWatch(bool (*interrupted)(void *user), void *user)
+{
+    bool has_ended_kernel = watch.has_ended_kernel;
+    watch = (struct watch){.interrupted = interrupted, .user = user};
+    return has_ended_kernel;
+}
 
 static uint64_t setting(const char *name, uint64_t otherwise)
 {
@@ -31,7 +45,9 @@ static wf_hip_error run_launch(const wf_hipsim_work *work, int device)
         .kernarg_bytes = l->kernarg_bytes,
         .options = {.checks = setting("WAVEFUSE_SIM_CHECKS", 1) ? WF_SIM_CHECK_ALL : 0,
                     .shuffle_seed = setting("WAVEFUSE_SIM_SHUFFLE", 0),
-                    .perturb_seed = setting("WAVEFUSE_SIM_PERTURB", 0)},
+                    .perturb_seed = setting("WAVEFUSE_SIM_PERTURB", 0),
+                    .interrupted = watch.interrupted,
+                    .progress_user = watch.user},
     };
     memcpy(dispatch.grid, l->shape.grid, sizeof dispatch.grid);
     memcpy(dispatch.block, l->shape.block, sizeof dispatch.block);
@@ -41,7 +57,8 @@ static wf_hip_error run_launch(const wf_hipsim_work *work, int device)
     dispatch.ranges = ranges;
     wf_status status = wf_sim_launch(kernel, &dispatch, NULL);
     free(ranges);
-    if (status == WF_OK)
+    watch.has_ended_kernel |= status == WF_ERR_INTERRUPTED;
+    if (status == WF_OK || status == WF_ERR_INTERRUPTED)
         return wf_hipSuccess;
     if (status == WF_ERR_MEMORY)
         return wf_hipErrorOutOfMemory;

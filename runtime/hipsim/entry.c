@@ -19,9 +19,24 @@ static _Thread_local char explanation[WF_MAX_MESSAGE];
 #define DECLARE(result, name, parameters) WF_API result name parameters;
 WF_HIPSIM_QUERIES(DECLARE)
 
+/* Calls nest when the function given to hipsimWatch makes one, as a finalizer in Python may. */
+static _Thread_local int depth;
+
+static void enter(void)
+{
+    if (depth++ == 0)
+        wf_claim_take(&lock);
+}
+
+static void leave(void)
+{
+    if (--depth == 0)
+        wf_claim_release(&lock);
+}
+
 static wf_hip_error finish(const char *call, wf_hip_error error)
 {
-    wf_claim_release(&lock);
+    leave();
     if (!error)
         return error;
     last_error = explained_error = error;
@@ -42,7 +57,7 @@ static wf_hip_error injected(void)
 #define DEFINE(name, parameters, first, second) \
     WF_API wf_hip_error name parameters         \
     {                                           \
-        wf_claim_take(&lock);                   \
+        enter();                                \
         wf_hip_error error = first;             \
         if (!error)                             \
             error = second;                     \
@@ -114,29 +129,29 @@ const char *hipGetErrorString(wf_hip_error error)
 
 int hipGetStreamDeviceId(wf_hip_stream stream)
 {
-    wf_claim_take(&lock);
+    enter();
     int device = wf_hipsim_stream_device(stream);
-    wf_claim_release(&lock);
+    leave();
     return device;
 }
 
 long hipsimFailCall(long nth, unsigned error)
 {
-    wf_claim_take(&lock);
+    enter();
     long left = calls_until_failure;
     calls_until_failure = nth;
     injected_error = error;
-    wf_claim_release(&lock);
+    leave();
     return left;
 }
 
 long hipsimLiveObjects(void)
 {
     long count = 0;
-    wf_claim_take(&lock);
+    enter();
     for (int kind = 0; kind < WF_HIPSIM_KINDS; kind++)
         for (wf_hipsim_object *object = wf_hipsim_objects[kind]; object; object = object->next)
             count += kind != WF_HIPSIM_FUNCTION;
-    wf_claim_release(&lock);
+    leave();
     return count;
 }

@@ -1,6 +1,8 @@
-/* hipsim.h: what hipsim offers beyond HIP, for testing how a program handles HIP's errors. */
+/* hipsim.h: what hipsim offers beyond HIP: testing how a program handles errors, and ending a long kernel. */
 #ifndef WF_HIPSIM_HIPSIM_H
 #define WF_HIPSIM_HIPSIM_H
+
+#include <stdbool.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -12,6 +14,10 @@ __attribute__((visibility("default"))) long hipsimFailCall(long nth, unsigned er
 
 /* How many allocations, modules, streams, events, graphs and user objects exist. */
 __attribute__((visibility("default"))) long hipsimLiveObjects(void);
+
+/* While this thread runs a kernel, it asks `interrupted` about ten times a second, and true ends the kernel
+ * early, with no error. NULL asks nothing. Returns whether a kernel was ended since the last such call. */
+__attribute__((visibility("default"))) bool hipsimWatch(bool (*interrupted)(void *user), void *user);
 
 #ifdef __cplusplus
 }
