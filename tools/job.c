@@ -118,6 +118,7 @@ static void read_parameters(job *j)
 {
     wf_program *program = job_program(j, j->trace ? "ref" : NULL);
     wf_program_info *info = job_inspect(j, program);
+    j->imported_flags = j->trace ? 0 : info->flags;
     j->dim_count = info->dim_count;
     j->scalar_count = info->scalar_count;
     j->dims = allocate(info->dim_count, sizeof *j->dims);
@@ -221,7 +222,7 @@ wf_check_rule *job_check_rules(const job *j, wf_program *program, size_t buffer_
     char *text = j->trace ? NULL : job_show(j, program, WF_VIEW_TRACE, &length);
     wf_trace *trace = j->trace;
     if (trace || wf_trace_parse(text, length, j->path, &trace) == WF_OK)
-        must(wf_check_rules(trace, j->flags, j->dims, j->dim_count, rules, buffer_count));
+        must(wf_check_rules(trace, j->flags | j->imported_flags, j->dims, j->dim_count, rules, buffer_count));
     if (trace != j->trace)
         wf_trace_free(trace);
     wf_free(text);

@@ -26,7 +26,8 @@ typedef struct {
     const char *path;
     string_list settings;
     uint32_t flags;
-    int64_t compute_units; /* 0 unless given */
+    uint32_t imported_flags; /* those that a program file was compiled with */
+    int64_t compute_units;   /* 0 unless given */
     bool json, verbose;
 
     /* From job_open. */

@@ -142,6 +142,14 @@ def test_an_exported_program_runs_and_is_checked(tmp_path):
     assert str(file) in refusal("jitdump", file)
 
 
+def test_an_exported_program_is_checked_by_the_rules_of_its_flags(tmp_path):
+    file, trace = tmp_path / "divide.wfp", "x = input f32[512]\ny = input f32[512]\noutput z = div(x, y)"
+    for flags, tolerance in ([], 0), (["--fast-math"], 1e-4):
+        assert command("jitdump", "-", *flags, "--export", file, stdin=trace).returncode == 0
+        report = json.loads(command("jitrun", file, "--device=sim", "--check", "--json").stdout)
+        assert (report["check"], report["results"][0]["tolerance"]) == ("passed", pytest.approx(tolerance))
+
+
 def test_an_exported_program_runs_without_its_plugin(tmp_path):
     file, plugin = tmp_path / "bits.wfp", ("--plugin", BUILD / "lib/libexample_plugin.so")
     trace = "a = input i32[8]\noutput y = hamming(a, neg(a))"
