@@ -28,7 +28,7 @@ from .program import Program, Variant, compile_flags, find_site
 from .recording import History
 from .specialization import Constant, Pattern, Request, SameAs, Specialization
 from .strides import stride_rules
-from .watch import NEVER, names_global
+from .watch import NEVER
 
 from . import _native  # isort: skip (_library finds it)
 
@@ -131,8 +131,9 @@ class Function:
         self, args: Sequence[Any], layouts: Sequence[Layout | None], target: str | Device
     ) -> tuple[Specialization, Variant, list[Any]]:
         request, history = self._request(args, layouts)
-        structure = [
-            pattern or (isinstance(x, float) if place in request.inputs else arrays.constant_key(x))
+        structure: list[Any] = [
+            pattern
+            or (isinstance(x, float) or type(x) if place in request.inputs else arrays.constant_key(x))
             for place, (x, pattern) in enumerate(zip(args, request.patterns, strict=True))
         ]
         first = request.first_array
@@ -171,9 +172,7 @@ class Function:
             functools.partial(self._call_flat, self._function),
             next(filter(None, layouts), None),
         )
-        return Request(
-            function, names, args, patterns, inputs, first, names_global(self._function, "type")
-        ), history
+        return Request(function, names, args, patterns, inputs, first), history
 
     def _shape(self, name: str, x: Layout, dims: dict[Hashable, Any]) -> tuple[int | str, ...]:
         """The shape with names for its dynamic sizes, whose values go into `dims`."""

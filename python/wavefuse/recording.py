@@ -15,6 +15,7 @@ from .dtypes import DType, as_dtype, bool_, f32, f64, i64
 from .symbols import NUMBERS, Formulas, Symbol, value_of
 from .trace import Extent, Operand, Tensor, Trace
 from .traced import Storage, Traced, as_number, fits
+from .watch import Probe
 
 _SIZE_OPS: dict[Any, str] = {
     operator.add: "add",
@@ -51,7 +52,7 @@ class Check(NamedTuple):
     """An extra result, by which a call finds a fault that depends on data."""
 
     value: Tensor
-    kind: str  # "range": true if all indices are in range; "distinct": indices that may not repeat
+    kind: str  # "distinct" for indices that may not repeat; of any other kind, the value must be true
 
 
 class Recording(Trace):
@@ -63,6 +64,7 @@ class Recording(Trace):
         self.dim_signs: list[int] = []
         self.scalars: dict[tuple[int, DType], Tensor] = {}  # by formula and dtype, in order
         self.checks: list[Check] = []
+        self.probes: set[Probe] = set()  # for the settings that its operations have read
         self.is_row_major = True  # while every array and every result is surely laid out so
         self.storages: list[Storage] = []
         self._float = f64 if has_f64 else f32

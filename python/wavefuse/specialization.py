@@ -25,6 +25,13 @@ from .trace import Tensor
 
 from . import _native  # isort: skip (_library finds it)
 
+_FAULTS = {  # by the kind of Check
+    "range": (IndexError, "an index is outside its table; wavefuse.gather and wavefuse.store allow that"),
+    "distinct": (IndexError, "an index repeats in an assignment to so many rows; drop all but the last"),
+    "divisor": (ZeroDivisionError, "integer division by zero; wavefuse.floordiv and wavefuse.mod give 0"),
+    "exponent": (ValueError, "an integer cannot be raised to a negative power; cast it to a float"),
+}
+
 
 class Constant(NamedTuple):
     """Hides a keyword-only float from the Dispatcher, which would make it a run-time number."""
@@ -56,13 +63,13 @@ class Request:
     patterns: Sequence[Pattern | None]
     inputs: dict[Hashable, Any]  # the run-time numbers: dims by name, and arguments by place
     first_array: Layout | None
-    asks_types: bool  # type(x) would tell a Symbol from a number
 
 
 class Specialization:
     def __init__(self, request: Request, history: History, roots: Sequence[object]) -> None:
         """`roots` are the function and the objects whose state it may read."""
         state = tuple(probe for probe in watch.probes(*roots) if probe is not watch.NEVER)
+        self._asks_types = bool(request.inputs) and watch.asks_types(*roots)  # a Symbol would show
         for sizes in Sizes:
             try:
                 self._record(request, history, sizes)
@@ -74,13 +81,13 @@ class Specialization:
                     raise
         # A function that changes what it reads has to run at every call.
         self.changes_state = not _native.hold(state)
-        self.probes = (watch.NEVER,) if self.changes_state else watch.probes(*roots)
+        self.probes = (watch.NEVER,) if self.changes_state else (*watch.probes(*roots), *self.trace.probes)
 
     def _record(self, request: Request, history: History, sizes: Sizes) -> None:
         first, has_f64 = request.first_array, any(x and x.dtype is f64 for x in request.patterns)
         family, memory = (first.family, first.memory) if first else ("numpy", HOST)
         trace = self.trace = Recording(family, memory == HOST, has_f64, history, sizes)
-        values = _arguments(trace, request)
+        values = _arguments(trace, request, self._asks_types or sizes is Sizes.FIXED)
         token = current_trace.set(trace)
         try:
             results, self.pack = _unpack(request.function(values))
@@ -152,7 +159,7 @@ class _Floats:
         return prepare if first else self._evaluate
 
 
-def _arguments(trace: Recording, request: Request) -> list[Any]:
+def _arguments(trace: Recording, request: Request, fixes_numbers: bool) -> list[Any]:
     inputs = request.inputs
     dims = {name: trace.named_dim(name, name, n) for name, n in inputs.items() if isinstance(name, str)}
     values: list[Any] = []
@@ -163,7 +170,7 @@ def _arguments(trace: Recording, request: Request) -> list[Any]:
             values.append(trace.argument(name, x.dtype, shape, apply_rules(rules, shape)))
         elif place in inputs:
             number = Symbol(trace, trace.formulas.input(place, inputs[place]))
-            values.append(number.fixed() if request.asks_types or trace.sizes is Sizes.FIXED else number)
+            values.append(number.fixed() if fixes_numbers else number)
         elif isinstance(arg, SameAs):
             values.append(values[arg.place])
         else:
@@ -194,8 +201,7 @@ def _checked(kinds: Sequence[str], pack: Finish, outputs: tuple[Any, ...]) -> ob
             sys.modules["torch"]._assert_async(check)
             continue
         found = check.numpy() if isinstance(check, Array) else np.asarray(check)
-        if kind == "range" and not found.all():
-            raise IndexError("an index is outside its table; wavefuse.gather and wavefuse.store allow that")
-        if kind == "distinct" and np.unique(found).size < found.size:
-            raise IndexError("an index repeats in an assignment to so many rows; drop all but the last")
+        if not (np.unique(found).size == found.size if kind == "distinct" else found.all()):
+            error, message = _FAULTS[kind]
+            raise error(message)
     return pack(results) if pack else results

@@ -19,7 +19,7 @@ import numpy as np
 
 from . import ops
 from ._library import Error, c_array, lib
-from .dtypes import DType, bool_, i8, i64
+from .dtypes import DType, bool_, f32, i8, i64, u8
 from .symbols import NUMBERS, Symbol, value_of
 from .trace import Extent, Operand, Tensor, _spread
 
@@ -83,10 +83,16 @@ def _operator(op: str, reflected: bool = False) -> Callable[[Traced, Any], Any]:
             if op == "pow" and not reflected and (power := self._special_power(other)) is not None:
                 return power
             other = self._meet(op, other, reflected)
-        a, b = (other, self) if reflected else (self, other)
+        own = self._in_default_float(op, other)
+        a, b = (other, own) if reflected else (own, other)
         if op in _COMPARISONS and (common := self._compared_in(other)):
             a, b = self.trace.cast(a, common), self.trace.cast(b, common)
-        return self.trace.apply(op, a, b)
+        result = self.trace.apply(op, a, b)
+        if isinstance(b, Tensor) and not result.dtype.is_float:
+            self._check_integers(op, b)
+        if op == "mod" and result.dtype.is_float and self.trace.family == "torch":
+            return ops.where(ops.eq(result, 0), ops.mul(ops.cast(a, result.dtype), 0), result)  # a's sign
+        return result
 
     return method
 
@@ -135,6 +141,10 @@ def _reduction(op: str) -> Callable[..., Any]:
         return y  # type: ignore[no-any-return]
 
     return method
+
+
+def _none_of(faults: Any) -> Tensor:
+    return ops.logical_not(faults.sum())
 
 
 def _reshape(x: Tensor, shape: Sequence[Extent]) -> Tensor:
@@ -275,8 +285,26 @@ class Traced(Tensor):
         is_exact = op in _COMPARISONS and not is_torch  # NumPy compares as it stands, but PyTorch would wrap
         return _fitted(number, i64 if is_exact or self.dtype is bool_ else self.dtype)
 
+    def _in_default_float(self, op: str, other: Any) -> Tensor:
+        """Where integers turn into floats by themselves, torch.set_default_dtype says which."""
+        has_float = self.dtype.is_float or (isinstance(other, Tensor) and other.dtype.is_float)
+        if has_float or self.trace.family != "torch" or not (op == "div" or _is_float(other)):
+            return self
+        ask = sys.modules["torch"].get_default_dtype
+        self.trace.probes.add((ask, (), ask()))
+        return self if f32 == ask() else self.cast(ask())
+
+    def _check_integers(self, op: str, second: Tensor) -> None:
+        """PyTorch on the CPU raises for a divisor of 0, and NumPy for a negative exponent."""
+        if op in ("floordiv", "mod") and self.trace.family == "torch" and self.trace.on_host:
+            self.trace.check(_none_of(ops.eq(second, 0)), "divisor")
+        elif op == "pow" and self.trace.family == "numpy" and second.dtype not in (bool_, u8):
+            self.trace.check(_none_of(ops.lt(second, 0)), "exponent")
+
     def _special_power(self, exponent: Any) -> Tensor | None:
-        """Both libraries take these two exactly."""
+        """Both libraries take 2 and 0.5 exactly. PyTorch's -0.5 differs from a power at -0 and -inf."""
+        if self.dtype.is_float and self.trace.family == "torch" and exponent == -0.5:
+            return ops.rsqrt(self)
         if self.dtype.is_float and exponent == 2:
             return ops.mul(self, self)
         return ops.sqrt(self) if self.dtype.is_float and exponent == 0.5 else None
@@ -424,8 +452,7 @@ class Traced(Tensor):
             raise IndexError(f"{self!r} cannot be indexed by {index.dtype}; for a mask, use wavefuse.where")
         given, count = index.cast(i64), self.shape[0]
         rows = ops.where(ops.lt(given, 0), ops.add(given, count), given)
-        outside: Any = ops.bit_or(ops.lt(rows, 0), ops.ge(rows, count))
-        in_range = ops.logical_not(outside.sum())
+        in_range = _none_of(ops.bit_or(ops.lt(rows, 0), ops.ge(rows, count)))
         self.trace.check(in_range, "range")
         return rows, in_range
 

@@ -2,7 +2,8 @@
 
 We follow every name that its code mentions, through every object that those names reach. That finds more than
 it really reads, which at worst costs another trace. Each finding is a probe, which the Dispatcher asks again
-before each launch. What cannot be probed, such as a clock or an iterator, gives a probe that never holds.
+before each launch. What cannot be probed, such as a clock, an iterator or a library's setting, gives a probe
+that never holds.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from . import arrays
+from .libraries import is_library, is_restless, is_steady
 
 Probe: TypeAlias = (
     "tuple[Callable[..., object], tuple[Any, ...] | None, object]"  # function, arguments, result
@@ -30,22 +32,13 @@ NEVER: Probe = bool, (), True
 
 _MOST_PROBES = 10_000
 _MOST_ELEMENTS_READ = 4096  # of a tensor; a larger one is known by its version
+_IS_HEAP_TYPE = 1 << 9  # in a type's flags: it was made at run time
 _ABSENT = object()
-_LIBRARIES = sys.stdlib_module_names | {"wavefuse", "numpy", "ml_dtypes", "torch"}
-_RESTLESS = {
-    "random",
-    "time",
-    "datetime",
-    "os",
-    "posix",
-    "secrets",
-    "uuid",
-    "contextvars",
-    "thread",
-    "queue",
-    "sys",
-}
-_REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "globals", "eval", "attrgetter", "asdict", "astuple"}
+_REFLECTION = {"getattr", "hasattr", "vars", "__dict__", "globals", "eval", "asdict", "astuple"}
+_REFLECTION |= {"attrgetter", "methodcaller", "__getattribute__"}
+_READS_UNNAMED = {"__getitem__", "__getattr__", "__get__", "__call__"}  # methods that code uses unnamed
+_READS_ELEMENTS = {"item", "tolist", "numpy", "float", "int", "bool"}
+_COMPILED_MEMBERS = types.MethodDescriptorType, types.WrapperDescriptorType, types.GetSetDescriptorType
 _CONSTRUCTORS = {"__init__", "__new__", "__post_init__"}
 _NAMED_BY_USE = {"__eq__", "__repr__"}  # in a dataclass these read every field, so they count only if used
 _WRAPPED = "__wrapped__", "__func__", "__self__", "fget", "func", "args", "keywords"
@@ -95,16 +88,6 @@ def _mentions(code: types.CodeType) -> _Mentions:
     return found
 
 
-def _is_library(module: object) -> bool:
-    return str(module).partition(".")[0] in _LIBRARIES
-
-
-def _is_restless(module: object) -> bool:
-    """Whether it gives something new each time."""
-    name = str(module)
-    return name.lstrip("_") in _RESTLESS or name.startswith("numpy.random")
-
-
 def _items(container: Any) -> Iterable[object]:
     is_mapping = isinstance(container, dict | types.MappingProxyType)
     return itertools.chain(container, container.values()) if is_mapping else container
@@ -114,12 +97,14 @@ def _holds_items(container: Any, length: int, items: list[object]) -> bool:
     return len(container) == length and all(map(operator.is_, _items(container), items))
 
 
+def _is_cheap_to_read(tensor: Any) -> bool:
+    return tensor.is_cpu and tensor.numel() <= _MOST_ELEMENTS_READ and not arrays.has_own_operators(tensor)
+
+
 def _contents(x: Any) -> object:
     if isinstance(x, np.ndarray):
         return repr((x.shape, x.dtype)).encode() + x.tobytes()
-    if x.is_cpu and x.numel() <= _MOST_ELEMENTS_READ and not arrays.has_own_operators(x):
-        return repr(x.tolist())
-    return repr((x._version, x.data_ptr()))
+    return repr((x.shape, x.dtype, x.tolist() if _is_cheap_to_read(x) else (x._version, x.data_ptr())))
 
 
 class _Walk:
@@ -128,7 +113,9 @@ class _Walk:
         self._names = {"forward"}  # of attributes; calling a torch.nn.Module reads this one
         self._pending = list(roots)
         self._seen: dict[int, object] = {}
-        self._spaces: list[Mapping[str, Any]] = []  # whose entries count if the code mentions them
+        self._spaces: dict[int, tuple[Mapping[str, Any], bool]] = {}  # by id; with false for a library's
+        self._class_spaces: dict[type, Mapping[str, Any]] = {}  # vars() gives a new view each time
+        self._has_unread_tensor = self.asks_types = False
         self._slots: list[tuple[Any, object]] = []
         self._libraries: set[str] = set()
         self._probed: set[tuple[int, object]] = set()
@@ -139,7 +126,9 @@ class _Walk:
                 self._visit(x)
             if not self._pending:
                 self._follow_names()
-        if self._pending or self._draws_random_numbers():
+        # A write through tensor.data leaves the version as it was.
+        reads_unseen = self._has_unread_tensor and self._names & _READS_ELEMENTS
+        if self._pending or reads_unseen or self._draws_random_numbers():
             self.probes.append(NEVER)
 
     def _draws_random_numbers(self) -> bool:
@@ -162,14 +151,41 @@ class _Walk:
 
     def _follow_names(self) -> None:
         everything = bool(self._names & _REFLECTION)
-        for space in self._spaces:
-            for name in list(space):
-                if name in self._names or (everything and not str(name).startswith("__")):
-                    self._entry(space, name)
+        for space, is_ours in self._spaces.values():
+            for name in space.keys() & self._names:
+                self._entry(space, name)
+            if everything:
+                self._every_entry(space, is_ours)
         for slot, owner in self._slots:
             if (everything or slot.__name__ in self._names) and (id(owner), slot) not in self._probed:
                 self._probed.add((id(owner), slot))
                 self._pending.append(self._probe(slot.__get__, owner))
+
+    def _every_entry(self, space: Mapping[str, Any], is_ours: bool) -> None:
+        """For names that are made at run time. Of a library's entries we follow only the data."""
+        if (id(space), None) in self._probed:
+            return
+        self._probed.add((id(space), None))
+        self._probe(_holds_items, space, len(space), list(_items(space)))
+        for name, x in list(space.items()):
+            is_data = isinstance(x, list | dict | np.ndarray | types.SimpleNamespace) or (
+                not is_library(type(x).__module__) and not callable(x)
+            )
+            if not str(name).startswith("__" if is_ours else "_") and (is_ours or is_data):
+                self._pending.append(x)
+
+    def _watch(self, space: Mapping[str, Any], is_ours: bool = True, may_grow: bool = True) -> None:
+        """Its entries count if the code mentions them. A new entry may be one that the code has asked for."""
+        if id(space) not in self._spaces:
+            self._spaces[id(space)] = space, is_ours
+            if may_grow:
+                self._probe(len, space)
+
+    def _unread(self, module: object, name: str) -> None:
+        """A function whose code we do not read."""
+        self._names |= {name} & _REFLECTION
+        if not is_steady(module, name):
+            self.probes.append(NEVER)
 
     def _visit(self, x: Any) -> None:
         if isinstance(x, types.FunctionType):
@@ -178,70 +194,101 @@ class _Walk:
             self._module(x)
         elif isinstance(x, type):
             self._class(x, constructed=True)
-        elif isinstance(x, _WRAPPERS):
+        elif isinstance(x, _WRAPPERS) or type(x).__name__ == "instancemethod":  # that is pybind11's
             self._pending += [getattr(x, name, None) for name in _WRAPPED]
         elif isinstance(x, types.BuiltinFunctionType | types.MethodWrapperType):
-            self._pending.append(x.__self__)
+            self._compiled_function(x)
+        elif isinstance(x, _COMPILED_MEMBERS):
+            if x.__name__ != "__dict__":
+                self._unread(x.__objclass__.__module__, x.__name__)
         elif isinstance(x, weakref.ref):
             self._pending.append(self._probe(x))
         elif isinstance(x, np.ndarray) or arrays.is_tensor(x):
-            self._probe(_contents, x)
-            self._pending += x.flat if isinstance(x, np.ndarray) and x.dtype.hasobject else ()
-        elif isinstance(x, Iterator) or _is_restless(type(x).__module__) or _is_random_method(x):
+            self._array(x)
+        elif _cannot_be_probed(x):
             self.probes.append(NEVER)
         elif type(x).__module__.startswith("wavefuse."):
-            self._pending += [vars(x).get("__wrapped__")] if hasattr(x, "__dict__") else []
+            if "__wrapped__" in getattr(x, "__dict__", ()):
+                self._pending.append(x.__wrapped__)
+                self._watch(vars(x), is_ours=False)
         else:
             self._container(x)
             self._instance(x)
 
-    def _function(self, function: types.FunctionType) -> None:
-        self._pending.append(vars(function).get("__wrapped__"))
+    def _array(self, x: Any) -> None:
+        self._probe(_contents, x)
+        if hasattr(x, "__dict__"):
+            self._watch(vars(x))
+        if not isinstance(x, np.ndarray):
+            self._has_unread_tensor |= not _is_cheap_to_read(x)
+        elif x.dtype.hasobject:
+            self._pending += x.flat
+
+    def _compiled_function(self, function: Any) -> None:
+        owner = function.__self__
+        if owner is None or isinstance(owner, types.ModuleType):
+            self._unread(getattr(function, "__module__", None) or "builtins", function.__name__)
+        else:
+            self._unread((owner if isinstance(owner, type) else type(owner)).__module__, function.__name__)
+            self._pending.append(owner)
+
+    def _function(self, function: Any) -> None:
+        wrapped = vars(function).get("__wrapped__")
+        self._pending.append(wrapped)
         module = function.__globals__.get("__name__")
-        if _is_library(module):
-            self.probes += [NEVER] if _is_restless(module) else []
-            self._names |= {function.__name__} & _REFLECTION
+        self._watch(vars(function), may_grow=False)
+        if is_library(module):
+            if wrapped is None:  # a decorator, such as torch.no_grad(), counts as what it wraps
+                self._unread(module, function.__name__)
             return
         code = function.__code__
+        self._probe(getattr, function, "__code__")  # reloading a notebook's modules replaces it
         names = _mentions(code)
-        self._names |= names.attributes | (names.globals & _REFLECTION)
-        self._pending += [function.__defaults__, function.__kwdefaults__]
-        self._spaces.append(vars(function))
+        self.asks_types |= "type" in names.globals
+        self._names |= names.attributes | (names.globals & (_REFLECTION | _READS_ELEMENTS))
+        for name in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, name):
+                self._pending.append(self._probe(getattr, function, name))
         if names.globals & {"globals", "eval"}:
-            self._spaces.append(function.__globals__)
-        if names.globals & {"open", "input"}:
-            self.probes.append(NEVER)
+            self._watch(function.__globals__)
         for name in names.globals:
             self._entry(function.__globals__, name)
+            if name not in function.__globals__:
+                self._entry(function.__builtins__, name)
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             if name in names.cells:
                 self._pending.append(self._probe(getattr, cell, "cell_contents"))
-        package = function.__globals__.get("__package__")
         for name in names.imports:
-            self._pending += map(sys.modules.get, (name, f"{package}.{name}".rstrip(".")))
+            package = function.__globals__.get("__package__") or ""
+            for imported in _import_candidates(name, package) & sys.modules.keys():
+                self._entry(sys.modules, imported)
 
     def _module(self, module: types.ModuleType) -> None:
-        if _is_restless(module.__name__):
+        name, is_ours = module.__name__, not is_library(module.__name__)
+        if is_restless(name):
             self.probes.append(NEVER)
-        elif _is_library(module.__name__):
-            self._libraries.add(module.__name__)
-        else:
-            self._spaces.append(vars(module))
+            return
+        self._libraries.add(name)
+        self._watch(vars(module), is_ours)
+        self._class(type(module), constructed=False)
+        if is_ours:
+            self._pending.append(vars(module).get("__getattr__"))
 
     def _class(self, kind: type, constructed: bool) -> None:
-        self.probes += [NEVER] if _is_restless(kind.__module__) else []
+        if is_restless(kind.__module__) or (constructed and kind is np.memmap):
+            self.probes.append(NEVER)
+        self._names |= {kind.__name__} & _REFLECTION
         for base in kind.__mro__:
-            if _is_library(base.__module__):
+            if base.__module__ == "builtins" and not base.__flags__ & _IS_HEAP_TYPE:
                 continue
-            space = vars(base)
-            if (id(base), None) not in self._probed:
-                self._probed.add((id(base), None))
-                self._spaces.append(space)
-                self._probe(len, space)
+            space, is_ours = vars(base), not is_library(base.__module__)
+            self._watch(self._class_spaces.setdefault(base, space), is_ours)
             for name, member in space.items():
-                is_special = name.startswith("__") and isinstance(member, types.FunctionType)
-                if is_special and name not in _NAMED_BY_USE and (constructed or name not in _CONSTRUCTORS):
+                is_special = is_ours and name.startswith("__") and isinstance(member, types.FunctionType)
+                may_run = name not in _NAMED_BY_USE and (constructed or name not in _CONSTRUCTORS)
+                if (is_special and may_run) or (name in _READS_UNNAMED and not constructed):
                     self._pending.append(member)
+        self._pending += [] if is_library(type(kind).__module__) else [type(kind)]
 
     def _container(self, x: Any) -> None:
         if isinstance(x, tuple | frozenset):
@@ -250,7 +297,7 @@ class _Walk:
             items = list(_items(x))
             self._probe(_holds_items, x, len(x), items)
             self._pending += items
-        elif _is_library(type(x).__module__):
+        elif is_library(type(x).__module__):
             with contextlib.suppress(TypeError), memoryview(x):
                 self._probe(bytes, x)
 
@@ -263,24 +310,34 @@ class _Walk:
             return
         space = vars(x)
         self._probe(vars, x)
-        self._probe(len, space)  # a new attribute may hide one of the class
-        self._spaces.append(space)
+        self._probe(type, x)
+        self._watch(space)
         self._pending.append(space.get("__wrapped__"))
         # We do not read a library's code, so these two kinds of method may reach whatever the object holds.
-        if _is_library(getattr(getattr(kind, "__getitem__", None), "__module__", None)):
+        if is_library(getattr(getattr(kind, "__getitem__", None), "__module__", None)):
             for name in list(space):
                 self._entry(space, name)
         elif hasattr(kind, "__getattr__"):
-            self._spaces += [inner for inner in space.values() if isinstance(inner, dict)]
+            for inner in space.values():
+                if isinstance(inner, dict):
+                    self._watch(inner)
 
 
-def _is_random_method(x: object) -> bool:
-    return callable(x) and _is_restless(getattr(x, "__module__", None))
+def _cannot_be_probed(x: object) -> bool:
+    if isinstance(x, Iterator | arrays.Array) or is_restless(type(x).__module__):
+        return True
+    return callable(x) and (is_restless(getattr(x, "__module__", None)) or hasattr(type(x), "cache_clear"))
 
 
-def names_global(function: object, name: str) -> bool:
-    code = getattr(function, "__code__", None)
-    return isinstance(code, types.CodeType) and name in _mentions(code).globals
+def _import_candidates(name: str, package: str) -> set[str]:
+    """The modules that an import of `name` may give, be it absolute or relative."""
+    parents = itertools.accumulate(package.split("."), lambda parent, part: f"{parent}.{part}")
+    return {name, name.partition(".")[0], *(f"{parent}.{name}".strip(".") for parent in parents)}
+
+
+def asks_types(*roots: object) -> bool:
+    """Whether any code that they reach calls type()."""
+    return _Walk(roots).asks_types
 
 
 def probes(*roots: object) -> tuple[Probe, ...]:

@@ -4,7 +4,9 @@ import copy
 import dataclasses
 import itertools
 import math
-import signal
+import os
+import subprocess
+import sys
 import weakref
 from typing import Any
 
@@ -13,6 +15,7 @@ import pytest
 
 import wavefuse as wf
 from tests.python import random_functions
+from tests.traces.suite import hipsim
 
 jit = wf.jit(device="sim")
 SCALE = 2.0
@@ -112,6 +115,13 @@ def test_questions_about_types():
     agree(f, (ramp(2), 0.5, 1), (ramp(2), 0.5, 2))
     with pytest.raises(TypeError, match="NumPy's functions"):
         jit(lambda x: np.asarray(x))(ramp(2))
+
+
+def test_a_helper_that_asks_for_a_numbers_type():
+    def factor(k):
+        return {int: 1, float: 2, np.int64: 3}[type(k)]
+
+    agree(lambda x, k: x * factor(k), *[(ramp(2), k) for k in (1, 2, 3, np.int64(3), 3.0)], device="ref")
 
 
 # ---- Writes ----
@@ -215,6 +225,14 @@ def test_numbers_that_do_not_fit():
         jit(lambda x: x**-1)(small)
     agree(lambda x, k: x < k, (small, 300), (small, -300), device="ref")
     agree(lambda x: x * 2**70, (ramp(2),), device="ref")
+
+
+def test_an_array_of_exponents_or_divisors():
+    k = np.array([3, 0, -2], np.int32)
+    with pytest.raises(ValueError, match="negative power"):
+        jit(lambda k: 2**k)(k)
+    with np.errstate(divide="ignore"):
+        agree(lambda k: (k ** abs(k), 7 // k, 7 % k), (k,))
 
 
 @pytest.mark.parametrize(
@@ -357,18 +375,28 @@ def test_one_jit_function_calls_another():
 # ---- The host ----
 
 
-def test_ctrl_c_ends_a_simulation():
-    f = wf.jit(lambda x: wf.sum(wf.sin(x + x.T)), device="sim")
-    x = np.zeros((1 << 20, 1), np.float32)  # 2^40 sines: it would never end
-    f.inspect(x)
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.5)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            f(x)
-    finally:
-        signal.signal(signal.SIGALRM, before)
-    assert f(x[:2]).tolist() == [[0], [0]]
+CTRL_C = """
+import signal, sys, numpy as np, pytest, wavefuse as wf
+device, is_product = sys.argv[1], "product" in sys.argv
+f = wf.jit(lambda x: x @ x.T if is_product else wf.sum(x), device=device, autotune="autotune" in sys.argv)
+x = np.broadcast_to(np.float32(1), (1 << 15, 512) if is_product else (1 << 20, 1 << 20))  # minutes or hours
+f.inspect(x)
+held = [wf.Array([1], wf.f32, device)]
+def interrupt(*_):
+    held.clear()  # a handler may use the device
+    raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, interrupt)
+signal.setitimer(signal.ITIMER_REAL, 0.3)
+with pytest.raises(KeyboardInterrupt):
+    f(x)
+assert f(x[:1, :3]).tolist() == [[3]]
+"""
+
+
+@pytest.mark.parametrize("how", ["sim", "ref", "ref product", "hip", "hip autotune"])
+def test_ctrl_c_ends_a_long_run(how):
+    environment = os.environ | hipsim("gfx942").env | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", CTRL_C, *how.split()], env=environment, check=True, timeout=60)
 
 
 def test_linking_with_comgr():

@@ -73,6 +73,63 @@ def test_what_means_something_else_in_pytorch_is_refused():
     assert jit(lambda x: x.max(dim=1).values + (x.dtype == torch.uint8))(x).tolist() == [[2], [2]]
 
 
+@pytest.mark.parametrize("function", [lambda x, y: x // y, lambda x, y: x % y, lambda x, y: 7 // y])
+def test_an_integer_divisor_of_zero_raises(function):
+    x, traced = torch.tensor([7, -7]), jit(function)
+    for call in (traced, torch.compile(lambda x, y: traced(x, y), backend="aot_eager", fullgraph=True)):
+        assert torch.equal(call(x, x - 1), function(x, x - 1))
+        with pytest.raises(ZeroDivisionError):
+            call(x, x - 7)
+
+
+def test_signs_of_zero_and_infinity():
+    def f(x):
+        return 1 / (x % 2), 1 / (x % -2), x**-0.5
+
+    x = torch.tensor([0.0, -0.0, 4, -4, 1, -torch.inf])
+    torch.testing.assert_close(jit(f)(x), f(x), equal_nan=True)
+
+
+def test_the_default_dtype_is_honoured():
+    def f(k):
+        return k / 3, 0.1 * k, k / k, k == 2.0**24
+
+    k, traced = torch.tensor([1, 2**24 + 1]), jit(f)
+    try:
+        for dtype in (torch.float32, torch.float64, torch.float32):
+            torch.set_default_dtype(dtype)
+            torch.testing.assert_close(traced(k), f(k), rtol=0, atol=0)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_pytorchs_settings_and_a_write_through_data_are_never_stale():
+    x, table = torch.ones(1), torch.ones(5000)
+    by_mode, by_table = jit(lambda x: x * torch.is_grad_enabled()), jit(lambda x: x * table[0].item())
+    for k in (0, 1, 0):
+        table.data[0] = k
+        with torch.set_grad_enabled(bool(k)):
+            assert by_mode(x) == by_table(x) == k
+
+
+def test_naming_pytorch_costs_no_trace():
+    traces = list[None]()
+
+    class Norm(torch.nn.Module):
+        eps = 1e-6
+
+        @jit
+        @torch.no_grad()
+        def forward(self, x):
+            traces.append(None)
+            return wf.rmsnorm(x - x.max() + x.sum(), None, self.eps).reshape(x.shape).cast(torch.float16)
+
+    norm = Norm()
+    for _ in range(3):
+        norm(torch.ones(2))
+    assert len(traces) == 1
+
+
 class Scaler(torch.nn.Module):
     def __init__(self):
         super().__init__()
