@@ -16,6 +16,7 @@ enum {
     MOST_GROUPS_PER_UNIT = 8,         /* beyond this, splitting further fills nothing */
     MOST_STAGING_INSTRUCTIONS = 3072, /* of one thread in one round, which bounds the time to compile */
     LOOP_INSTRUCTIONS = 16,
+    BYTES_PER_JUMP = 32, /* that memory could have moved while it finds the next run of a tile */
     LDS_BYTES_PER_CYCLE = 128,
     LDS_SLOTS = 8 /* units that LDS serves at once */
 };
@@ -25,6 +26,9 @@ static const double BUSY_EXPERT = 1.25;
 /* The model cannot tell near times apart. Half the instructions, or half the traffic, is worth a tenth more.
  */
 static const double THRIFT = 0.14;
+/* Nor is it sure that some of the units can draw the whole bandwidth. Leaving others idle costs up to this.
+ */
+static const double IDLE_UNITS = 1.5;
 /* The registers that a plan may count on shrink by this each time that its kernel spills. */
 static const double AFTER_SPILL = 0.75;
 
@@ -118,8 +122,11 @@ static wf_demand multiplying(const wf_target *target, const wf_tiling *t, const 
 
     wf_demand d = {.groups = groups, .block = wf_tiling_block(t), .round_trips = rounds + 1};
     d.memory_bytes = results_of(w) * stored + w->batch * w->lines[WF_ROWS] * w->depth * w->operands[0].bytes;
-    for (int i = 1; i <= (int)w->products; i++)
-        d.memory_bytes += w->matrices * w->lines[WF_COLUMNS] * w->depth * w->operands[i].bytes;
+    for (int i = 1; i <= (int)w->products; i++) {
+        double run = w->operands[i].across ? wf_tile_lines(t, WF_COLUMNS) : wf_round_depth(t);
+        d.memory_bytes +=
+            w->matrices * w->lines[WF_COLUMNS] * w->depth * (w->operands[i].bytes + BYTES_PER_JUMP / run);
+    }
     d.cache_bytes = groups * rounds * fmax(s.bytes, 1) + results_of(w) * stored;
     d.requests = groups * rounds * s.requests;
     d.instructions =
@@ -236,6 +243,7 @@ static void try_splits(search *s, wf_tiling t)
             wf_demand adding = stage_demand(s, &t, 1);
             seconds += wf_estimate_demand(s->target, &adding).seconds;
         }
+        seconds *= fmin(IDLE_UNITS, fmax(1, s->target->compute_units / d.groups));
         rank(s, &t, seconds * pow(d.instructions * d.cache_bytes, THRIFT));
         if (!may_split || d.groups * 2 > MOST_GROUPS_PER_UNIT * s->target->compute_units ||
             4.0 * t.splits * wf_round_depth(&t) > s->work->depth)

@@ -402,3 +402,21 @@ def test_ctrl_c_ends_a_long_run(how):
 def test_linking_with_comgr():
     agree(lambda x: x + 1, (ramp(3),), link_with_comgr=True)
     assert wf.program.compile_flags({"link_with_comgr": True}) == 32
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [((3, 4), (4, 5)), ((4,), (2, 4, 5)), ((2, 3, 4), (4,)), ((4,), (4,)), ((2, 1, 3, 4), (5, 4, 2))],
+)
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+def test_matrix_products(a, b, dtype):
+    agree(lambda x, y: x @ y, [ramp(*a, dtype=dtype), ramp(*b, dtype=dtype)])
+
+
+def test_a_product_in_place_and_one_that_does_not_wrap():
+    def square(x):
+        x @= x
+
+    agree(square, [ramp(4, 4)])
+    x = np.full((2, 2), 100, np.int8)
+    np.testing.assert_equal(jit(lambda a: wf.matmul(a, a))(x), np.full((2, 2), 20000, np.int32))

@@ -11,12 +11,13 @@ from pathlib import Path
 from subprocess import CalledProcessError
 
 import wavefuse
-from tools.bench import compiling, gpu, kernels, page, programs
+from tools.bench import compiling, gpu, kernels, page, products, programs
 from tools.bench.section import WORKLOADS, Data, Skipped, progress
 from tools.harness.commands import BUILD, ROOT
 
 PUBLISHED = (
     *(compiling.COMPILE, compiling.HIPRTC, compiling.START, kernels.KERNELS, gpu.GPU),
+    *(products.PRODUCTS, products.PRODUCTS_GPU),
     *(programs.BLOCK, programs.INTRINSICS, programs.HOST, compiling.SCALE, programs.SIMULATOR),
 )
 SECTIONS = {section.name: section for section in (*PUBLISHED, kernels.CORPUS)}
