@@ -168,6 +168,15 @@ def test_a_number_that_changes_is_checked_on_each_call():
             run(U8, bad)
 
 
+@pytest.mark.parametrize("f", [lambda x, n: x // n, lambda x, n: x % n, lambda x, n: x.fmod(n)])
+def test_a_signed_divisor_that_changes_may_reach_zero(f):
+    run = compiled(f)
+    for n in (5, 6):
+        assert_same(run(I32.long(), n), f(I32.long(), n))
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        run(I32.long(), 0)
+
+
 def test_a_number_that_changes_may_turn_negative():
     run = compiled(lambda x, n: x * n)
     for n in (5, 6, 2**50):

@@ -9,7 +9,7 @@ which then raises on exactly the calls where eager does.
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -44,14 +44,25 @@ def _extreme(x: Any, is_high: bool) -> Any:
     return torch.full([*map(_few, x.shape)], value, dtype=x.dtype, device=x.device)
 
 
+def _may_be_negative(x: Any) -> bool:
+    return isinstance(x, torch.SymInt) and not statically_known_true(x >= 0)
+
+
+def _trials(arguments: Any) -> Iterator[Any]:
+    """The lowest values and the highest. Zero lies between them for a signed integer, and may be a divisor."""
+    yield pytree.tree_map(lambda x: _extreme(x, False), arguments)
+    yield pytree.tree_map(lambda x: _extreme(x, True), arguments)
+    if pytree.tree_any(_may_be_negative, arguments):
+        yield pytree.tree_map(lambda x: 0 if _may_be_negative(x) else _extreme(x, True), arguments)
+
+
 def refusal(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
     """What a function of fake tensors can raise on real ones, which it may write to."""
     with _disable_current_modes(), no_python_dispatcher(), torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            for is_high in (False, True):
-                small = pytree.tree_map(lambda x, high=is_high: _extreme(x, high), (args, kwargs))
-                function(*small[0], **small[1])
+            for small_args, small_kwargs in _trials((args, kwargs)):
+                function(*small_args, **small_kwargs)
         except Exception as error:
             return f"eager PyTorch can raise: {str(error).partition(chr(10))[0]}"
     return None
