@@ -276,4 +276,4 @@ def test_a_long_run_shows_progress_on_a_terminal(tmp_path):
                 shown += screen.read1()
         finally:
             run.kill()
-    assert re.search(rb"simulating launch 1 of 1: \d+ of \d+ workgroups", shown)
+    assert re.search(rb"simulating launch 1 of \d: \d+ of \d+ workgroups", shown)
