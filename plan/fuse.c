@@ -16,6 +16,10 @@ static void inherit(wf_planner *p, wf_primitive *prim)
     for (int i = 0; i < node->arity; i++) {
         const wf_primitive *operand = wf_prim(p, node->args[i]);
         wf_plan *behind = operand->anchor ? operand->fused.home : operand->fused.after;
+        const wf_plan *reduces = wf_reduces(operand->node.op) ? behind : operand->fused.after_reduction;
+        if (reduces &&
+            (!prim->fused.after_reduction || prim->fused.after_reduction->number < reduces->number))
+            prim->fused.after_reduction = reduces;
         if (!behind || (prim->fused.after && prim->fused.after->number >= behind->number))
             continue;
         prim->fused.after = behind;
@@ -92,7 +96,9 @@ static wf_reason why_not_join(wf_planner *p, const wf_plan *plan, const wf_primi
                     wf_inner_length(p, node) == plan->inner;
         if (plan->choices.batch_invariant)
             same &= plan->last_axis == (node->axis == node->rank - 1);
-        return !same ? WF_REASON_OTHER_AXIS : depends ? WF_REASON_NONE : why_not_beside(p, plan);
+        if (!same)
+            return WF_REASON_OTHER_AXIS;
+        return plan == prim->fused.after_reduction ? WF_REASON_NONE : why_not_beside(p, plan);
     }
     if (plan->form == WF_CALL_PLAN && !depends)
         return WF_REASON_INTRINSIC;

@@ -113,6 +113,17 @@ static last_read *find_last_reads(wf_planner *p, bool by_stage)
     return reads;
 }
 
+bool wf_may_store_over(wf_planner *p, const wf_plan *plan, const wf_step *store, uint32_t slot)
+{
+    for (uint32_t i = 0; i < plan->steps.count; i++) {
+        const wf_step *load = &plan->steps.at[i];
+        if (load->kind == WF_STEP_LOAD && load->slot == slot &&
+            (load->dtype != store->dtype || !read_by_its_writer(p, plan, i, store)))
+            return false;
+    }
+    return true;
+}
+
 static const wf_step *store_step(const wf_primitive *prim)
 {
     return prim->node.op == WF_OP_STORE && prim->fused.home

@@ -112,7 +112,7 @@ typedef struct {
     X(COLUMN_SUMS, "it adds up the partial sums of the workgroups before it")                       \
     X(REDONE, "it would otherwise work out the same costly values many times over")                 \
     X(REGISTERS, "the rows of the plan before it would no longer fit in registers")                 \
-    X(UNFUSED, "fusion is turned off")
+    X(UNFUSED, "fusion is turned off, or would lose by the model")
 
 #define WF_REASON_ID(id, text) WF_REASON_##id,
 typedef enum { WF_REASONS(WF_REASON_ID) } wf_reason;
@@ -203,6 +203,7 @@ typedef struct {
     WF_ARRAY(wf_temporary) temporaries;
     WF_ARRAY(wf_safe_alias) aliases;
     wf_size workspace_bytes;
+    double seconds; /* of all launches, by the model */
 } wf_schedule;
 
 /* An empty schedule. The arena has `on_failure` set. */

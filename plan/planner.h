@@ -17,8 +17,9 @@ typedef struct {
     bool loaded;                /* a later plan loads it */
     uint8_t order[WF_MAX_RANK]; /* its axes as its anchors lay them out, outermost first */
 
-    wf_plan *after; /* the last plan that it depends on */
-    wf_plan *home;  /* the plan that holds it, at which step and which flat position */
+    wf_plan *after;                 /* the last plan that it depends on */
+    const wf_plan *after_reduction; /* the last that it depends on by way of a reduction */
+    wf_plan *home;                  /* the plan that holds it, at which step and which flat position */
     uint32_t home_step;
     wf_index home_position;
     bool per_row;
@@ -207,6 +208,8 @@ wf_index wf_in_part(wf_indices *ix, const wf_plan *plan, wf_index x, int part);
 
 /* hazard.c: marks the buffers whose stores could overtake a read, and says whether there were any. */
 bool wf_find_hazards(wf_planner *p);
+/* Whether the store may write where another of the plan's slots is, as far as the plan's own loads go. */
+bool wf_may_store_over(wf_planner *p, const wf_plan *plan, const wf_step *store, uint32_t slot);
 /* Once the stages are formed. */
 void wf_find_safe_aliases(wf_planner *p);
 

@@ -1,4 +1,5 @@
 /* schedule.c: the planner's passes, in order. */
+#include "plan/cost.h"
 #include "plan/planner.h"
 
 #include <string.h>
@@ -122,12 +123,12 @@ void wf_schedule_init(wf_schedule *schedule, const wf_dag *dag, const wf_request
     schedule->spills = WF_NEW(arena, uint8_t, dag->nodes.count);
 }
 
-wf_status wf_plan_dag(wf_schedule *schedule)
+static wf_status plan_with(wf_schedule *schedule, const wf_request *request)
 {
     const wf_dag *dag = schedule->dag;
     wf_planner p = {.schedule = schedule,
                     .dag = dag,
-                    .request = schedule->request,
+                    .request = request,
                     .arena = schedule->arena,
                     .tilings.arena = schedule->arena,
                     .ix = &schedule->ix,
@@ -154,4 +155,33 @@ wf_status wf_plan_dag(wf_schedule *schedule)
     wf_list_launches(&p);
     WF_TRY(wf_sizes_status(p.sizes));
     return wf_verify_schedule(schedule);
+}
+
+/* Fusion decides one step at a time, and now and then the whole comes out worse than not fusing. Workspace is
+ * worth a little time, but not so much as to give up a large graph's fusion. */
+static bool loses(const wf_schedule *fused, const wf_schedule *unfused)
+{
+    const double MOST_TIME = 1.1, MOST_WORKSPACE = 1.5, TIME_FOR_WORKSPACE = 1.25,
+                 LAUNCHES_FOR_WORKSPACE = 32;
+    double workspace = (double)wf_size_at(fused->ix.sizes, fused->workspace_bytes, fused->dims);
+    if (workspace >
+        MOST_WORKSPACE * (double)wf_size_at(unfused->ix.sizes, unfused->workspace_bytes, fused->dims))
+        return unfused->seconds <
+               TIME_FOR_WORKSPACE * fused->seconds + LAUNCHES_FOR_WORKSPACE * WF_LAUNCH_SECONDS;
+    return fused->seconds > MOST_TIME * unfused->seconds;
+}
+
+wf_status wf_plan_dag(wf_schedule *schedule)
+{
+    wf_request plain = *schedule->request;
+    plain.flags |= WF_UNFUSED;
+    WF_TRY(plan_with(schedule, schedule->request));
+    /* A runner-up is there to be timed, whatever the model thinks of it. */
+    if (schedule->request->flags & WF_UNFUSED || plain.tuning)
+        return WF_OK;
+    wf_schedule unfused;
+    wf_schedule_init(&unfused, schedule->dag, &plain, schedule->arena);
+    if (plan_with(&unfused, &plain) != WF_OK || !loses(schedule, &unfused))
+        return WF_OK;
+    return plan_with(schedule, &plain);
 }

@@ -270,4 +270,7 @@ void wf_form_stages(wf_planner *p)
     for (uint32_t i = 0; i < s->plans.count; i++)
         for (uint32_t next = i; next != WF_NONE && !c.tasks[next].placed; next = take_eager(&c, &ready))
             place(&c, s->plans.at[next], &ready);
+    s->seconds = 0;
+    for (uint32_t i = 0; i < c.loads.count; i++)
+        s->seconds += seconds_of(&c, &c.loads.at[i]);
 }

@@ -84,6 +84,7 @@ typedef struct {
     pool *pool;
     int64_t start;
     uint32_t last_stage;
+    const wf_plan *last_reader; /* if it is the only one in that stage */
 } placement;
 
 typedef struct {
@@ -134,17 +135,47 @@ static void allocate(allocator *a, uint32_t number, uint32_t stage)
     from->end = wf_max(from->end, end);
 }
 
-static void visit_stage(allocator *a, uint32_t stage, bool allocating)
+/* Puts what the plan stores in a slot in the place of a temporary that it is the last to load, if each thread
+ * then overwrites only what it has read. A residual stream so takes one tensor, however long it is. */
+static bool overwrite(allocator *a, const wf_plan *plan, uint32_t slot)
 {
-    const wf_stage *plans = &a->p->schedule->stages.at[stage];
-    for (uint32_t i = 0; i < plans->plans.count; i++)
-        for (uint32_t j = 0; j < plans->plans.at[i]->slots.count; j++) {
-            wf_slot slot = plans->plans.at[i]->slots.at[j];
-            if (slot.kind == WF_SLOT_TEMPORARY && !allocating)
-                a->placements[slot.number].last_stage = stage;
-            else if (slot.kind == WF_SLOT_TEMPORARY && !a->placements[slot.number].pool)
-                allocate(a, slot.number, stage);
+    const wf_temporary *temporaries = a->p->schedule->temporaries.at;
+    const wf_step *store = plan->steps.at, *end = store + plan->steps.count;
+    uint32_t number = plan->slots.at[slot].number;
+    while (store < end && (store->kind != WF_STEP_STORE || store->slot != slot))
+        store++;
+    for (uint32_t i = 0; i < plan->slots.count && store < end; i++) {
+        wf_slot other = plan->slots.at[i];
+        placement *old = other.kind == WF_SLOT_TEMPORARY ? &a->placements[other.number] : NULL;
+        if (!old || old->last_reader != plan || wf_writes_slot(plan, i) ||
+            temporaries[other.number].bytes != temporaries[number].bytes ||
+            !wf_may_store_over(a->p, plan, store, i))
+            continue;
+        placement *own = &a->placements[number];
+        own->pool = old->pool;
+        own->start = old->start;
+        old->last_reader = NULL;
+        for (uint32_t j = 0; j < own->pool->live.count; j++)
+            if (own->pool->live.at[j].start == own->start)
+                own->pool->live.at[j].last_stage = own->last_stage;
+        return true;
+    }
+    return false;
+}
+
+static void visit_plan(allocator *a, const wf_plan *plan, bool allocating)
+{
+    bool may_overwrite = !(a->p->request->flags & WF_UNFUSED);
+    for (uint32_t i = 0; i < plan->slots.count; i++) {
+        wf_slot slot = plan->slots.at[i];
+        placement *own = slot.kind == WF_SLOT_TEMPORARY ? &a->placements[slot.number] : NULL;
+        if (own && !allocating) {
+            own->last_reader = own->last_stage < plan->stage && i != plan->partials ? plan : NULL;
+            own->last_stage = plan->stage;
+        } else if (own && !own->pool && !(may_overwrite && overwrite(a, plan, i))) {
+            allocate(a, slot.number, plan->stage);
         }
+    }
 }
 
 void wf_place_temporaries(wf_planner *p)
@@ -162,7 +193,8 @@ void wf_place_temporaries(wf_planner *p)
     allocator a = {p, WF_NEW(p->arena, placement, s->temporaries.count), .by_factor.arena = p->arena};
     for (int allocating = 0; allocating < 2; allocating++)
         for (uint32_t stage = 0; stage < s->stages.count; stage++)
-            visit_stage(&a, stage, allocating);
+            for (uint32_t i = 0; i < s->stages.at[stage].plans.count; i++)
+                visit_plan(&a, s->stages.at[stage].plans.at[i], allocating);
     for (uint32_t i = 0; i < a.pools.count; i++) {
         a.pools.at[i]->offset = s->workspace_bytes;
         s->workspace_bytes = wf_size_add(p->sizes, s->workspace_bytes,

@@ -2,6 +2,7 @@ add_executable(random_graphs bounds.c data.c dense.c generate.c main.c shrink.c 
 set_target_properties(random_graphs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(random_graphs PRIVATE ${layers})
 wf_test(graph_harness bounds.c data.c dense.c generate.c self_test.c shrink.c)
+wf_test(never_loses never_loses.c data.c dense.c generate.c)
 
 # Three tests, to spread over the cores. Nearly all of the time is LLVM's, which a sanitizer slows and cannot see into.
 set(count 100)
