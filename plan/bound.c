@@ -9,6 +9,7 @@
 #include "plan/planner.h"
 
 #include <math.h>
+#include <string.h>
 
 typedef struct {
     uint32_t nodes, leaves;
@@ -16,6 +17,9 @@ typedef struct {
 
 /* A plan for one element has no chunks to unroll, so it may be so many times as long. */
 enum { SINGLE_ELEMENT_FACTOR = 3, SEEN_CELLS = 4096 };
+
+/* So many users would each load so many tensors for one value, such as the norm of all gradients. */
+enum { MANY = 8 };
 
 /* What a node is made from: the first few tensors of its own size, and reductions. */
 enum { MOST_SOURCES = 8, KEEP_AT_REDUCTIONS = 4 };
@@ -76,7 +80,8 @@ static place operand_place(const bounder *b, wf_ref ref, int number, const place
     const wf_node *node = &wf_prim(b->p, ref)->node, *operand = &wf_prim(b->p, node->args[number])->node;
     place own = {.guard = at->guard};
     bool follows = wf_op_row(node->op)->kind == WF_CLASS_POINTWISE || node->op == WF_OP_EXPAND ||
-                   node->op == WF_OP_SLICE;
+                   node->op == WF_OP_SLICE ||
+ (node->op == WF_OP_RESHAPE && node->rank == operand->rank && memcmp(node->shape, operand->shape, node->rank * sizeof(wf_size)) == 0);
     if (node->op == WF_OP_PERMUTE) {
         for (int i = 0; i < node->rank; i++)
             own.axes[node->axes[i]] = at->axes[i];
@@ -145,6 +150,12 @@ static wf_ref heaviest_operand(const bounder *b, wf_ref ref)
     return heaviest;
 }
 
+static void make_anchor(wf_planner *p, wf_ref ref, wf_reason reason)
+{
+    wf_prim(p, ref)->anchor = true;
+    wf_prim(p, ref)->cut = reason;
+}
+
 /* A shared value just below is the better place: one tensor then serves all its users, as in a stencil. */
 static void cut_below(bounder *b, wf_ref ref, wf_reason reason)
 {
@@ -160,8 +171,7 @@ static void cut_below(bounder *b, wf_ref ref, wf_reason reason)
         }
         below = heaviest_operand(b, below);
     }
-    wf_prim(b->p, cut)->anchor = true;
-    wf_prim(b->p, cut)->cut = reason;
+    make_anchor(b->p, cut, reason);
 }
 
 static void add_source(bounder *b, wf_ref ref, wf_ref source)
@@ -235,6 +245,8 @@ void wf_bound_anchors(wf_planner *p)
             bool too_long = b->costs[ref].nodes > b->factor * WF_ANCHOR_NODES;
             cut_below(b, ref, too_long ? WF_REASON_TOO_MANY_STEPS : WF_REASON_TOO_MANY_BUFFERS);
         }
+        if (wf_prim(p, ref)->users >= MANY && b->costs[ref].leaves >= MANY && !wf_prim(p, ref)->anchor)
+            make_anchor(p, ref, WF_REASON_TOO_MANY_BUFFERS);
         note_sources(b, ref);
     }
     for (uint32_t i = p->order.count; i-- > 0;)

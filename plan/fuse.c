@@ -15,7 +15,7 @@ static void inherit(wf_planner *p, wf_primitive *prim)
     memcpy(prim->fused.order, wf_row_major, sizeof wf_row_major);
     for (int i = 0; i < node->arity; i++) {
         const wf_primitive *operand = wf_prim(p, node->args[i]);
-        wf_plan *behind = operand->anchor ? operand->fused.home : operand->fused.after;
+        wf_plan *behind = operand->fused.home ? operand->fused.home : operand->fused.after;
         const wf_plan *reduces = wf_reduces(operand->node.op) ? behind : operand->fused.after_reduction;
         if (reduces &&
             (!prim->fused.after_reduction || prim->fused.after_reduction->number < reduces->number))

@@ -68,7 +68,7 @@ static wf_status try_rewrite(wf_planner *p, trials *t, rewrite apply, const wf_p
     WF_TRY(make_plans(p));
     if (apply == wf_split_reductions && rewrite_plans(p, wf_recentre_reductions, NULL))
         WF_TRY(make_plans(p));
-    *kept = total_seconds(s) < total_seconds(&before) - CLEAR_GAIN * like->seconds + p->allowance;
+    *kept = total_seconds(s) < total_seconds(&before) - CLEAR_GAIN * (like ? like->seconds : WF_LAUNCH_SECONDS) + p->allowance;
     if (*kept) {
         save_graph(p, t);
         return WF_OK;
@@ -112,6 +112,8 @@ static wf_status expand_and_fuse(wf_planner *p)
     save_graph(p, &t);
     for (size_t i = 0; i < WF_COUNT(regroupings) && !(p->request->flags & WF_BATCH_INVARIANT); i++)
         WF_TRY(try_everywhere(p, &t, regroupings[i]));
+    bool kept;
+    WF_TRY(try_rewrite(p, &t, wf_keep_redone_values, NULL, &kept)); /* at once, for graphs of many spaces */
     t.tries = tries;
     return try_everywhere(p, &t, wf_keep_redone_values);
 }

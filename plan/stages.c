@@ -14,8 +14,8 @@ enum {
     MOST_PASSES = 4,
     MOST_SLOTS = 384,     /* three quarters of WF_MAX_ARG_BYTES, in pointers */
     SLOTS_FOR_SIZES = 12, /* set aside for each body of code with sizes that are arguments */
-    MOST_BODIES = 64,
-    MOST_STEPS = 512,
+    MOST_BODIES = 128,
+    MOST_STEPS = 640,
     SMALL_BYTES = 16 << 10
 };
 
@@ -122,7 +122,7 @@ static bool add_load(scheduler *c, load *l, const wf_plan *plan)
         l->steps += plan->steps.count + (plan->form > WF_REDUCTION_PLAN ? MOST_STEPS / 5 : 0);
         l->slots += c->p->dag->dims.count ? SLOTS_FOR_SIZES : 0;
     }
-    l->slots += plan->slots.count + 1;
+    l->slots += plan->slots.count + (wf_launch_count(plan) > 1);
     for (int pass = 0; pass < wf_min(wf_launch_count(plan), MOST_PASSES); pass++) {
         wf_demand d = plan->demands[pass];
         int lds_bytes = l->demand[pass].lds_bytes;
@@ -206,9 +206,9 @@ static void give_stage(scheduler *c, wf_plan *plan)
             break;
         first--;
     }
-    for (int tries = 0; first < count && tries < MOST_TRIES; first++) {
+    for (int tries = 0; first < count; first++) {
         const load *l = &c->loads.at[first];
-        if (l->slots + plan->slots.count >= MOST_SLOTS || l->bodies.count == MOST_BODIES ||
+        if ((tries >= MOST_TRIES && first + 1 < count) || l->slots + plan->slots.count >= MOST_SLOTS || l->bodies.count == MOST_BODIES ||
             !may_follow(c, c->s->stages.at[first].plans.at[0], plan))
             continue;
         if (join(c, plan, first))

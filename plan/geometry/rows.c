@@ -133,8 +133,9 @@ static void offer_streamed(const wf_workload *w, wf_geometry *g, wf_contest *con
                        ? 1
                        : wf_min(MAX_ELEMENTS, WF_PLAN_STEPS / wf_max(w->work, 1)) / team->vector;
     int64_t smallest = wf_max(team->vector, wf_min(4L * wave, wf_floor_pow2(chunks / 8)));
-    int64_t largest =
-        wf_max(smallest, wf_max(w->profile.plan->choices.block, wf_min(WF_MAX_BLOCK, wf_ceil_pow2(chunks))));
+    int64_t largest = wf_max(smallest, wf_min(WF_MAX_BLOCK, wf_ceil_pow2(chunks)));
+    if (w->profile.plan->choices.block > ROW_OF_LANES && largest > wave)
+        smallest = largest = w->profile.plan->choices.block;
     team->in_registers = false;
     for (team->size = (int)smallest; team->size <= largest; team->size *= 2)
         for (team->unroll = 1; team->unroll <= wf_max(1, wf_min(most, wf_ceil_div(chunks, team->size)));
