@@ -81,7 +81,8 @@ static place operand_place(const bounder *b, wf_ref ref, int number, const place
     place own = {.guard = at->guard};
     bool follows = wf_op_row(node->op)->kind == WF_CLASS_POINTWISE || node->op == WF_OP_EXPAND ||
                    node->op == WF_OP_SLICE ||
- (node->op == WF_OP_RESHAPE && node->rank == operand->rank && memcmp(node->shape, operand->shape, node->rank * sizeof(wf_size)) == 0);
+                   (node->op == WF_OP_RESHAPE && node->rank == operand->rank &&
+                    memcmp(node->shape, operand->shape, node->rank * sizeof(wf_size)) == 0);
     if (node->op == WF_OP_PERMUTE) {
         for (int i = 0; i < node->rank; i++)
             own.axes[node->axes[i]] = at->axes[i];

@@ -48,14 +48,17 @@ wf_estimate wf_estimate_demand(const wf_target *target, const wf_demand *d)
     return e;
 }
 
-double wf_score(const wf_target *target, const wf_demand *d)
+double wf_score(const wf_target *target, const wf_demand *demands, int count)
 {
-    const double DOUBLING_CODE = 8000, HIDDEN_WORK = 0.05;
-    double chip_seconds =
-        (d->instructions * target->wave_size / (target->simd_lanes * target->simds) + d->requests) /
-        (target->compute_units * target->clock_hz);
-    return (wf_estimate_demand(target, d).seconds + HIDDEN_WORK * chip_seconds) *
-           (1 + d->code / DOUBLING_CODE);
+    const double DOUBLING_CODE = 8000, WEIGHT_OF_WORK = 0.12, GROUP_CYCLES = 16;
+    double seconds = 0, cycles = 0, code = 0;
+    for (const wf_demand *d = demands; d < demands + count; d++) {
+        seconds += wf_estimate_demand(target, d).seconds;
+        cycles += d->instructions * target->wave_size / (target->simd_lanes * target->simds) + d->requests +
+                  d->cache_bytes / CACHE_BYTES_PER_CYCLE + d->groups * GROUP_CYCLES;
+        code = fmax(code, d->code);
+    }
+    return seconds * pow(cycles, WEIGHT_OF_WORK) * (1 + code / DOUBLING_CODE);
 }
 
 double wf_cached_share(const wf_target *target, double bytes)

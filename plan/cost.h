@@ -46,9 +46,9 @@ typedef struct {
 
 wf_estimate wf_estimate_demand(const wf_target *target, const wf_demand *demand);
 
-/* What choices are compared by: the seconds, with a surcharge on long code, which takes long to compile, and
- * on work that hides behind the launch's bound. */
-double wf_score(const wf_target *target, const wf_demand *demand);
+/* What geometries are compared by: the seconds of their launches, with surcharges. Long code takes long to
+ * compile, and work that hides behind the launch's bound still takes from whatever else the chip runs. */
+double wf_score(const wf_target *target, const wf_demand *demands, int count);
 /* Adds work that runs beside it in the same grid. */
 void wf_add_demand(wf_demand *total, const wf_demand *more);
 /* The share of `bytes` that the last cache still holds when they are wanted again. */

@@ -23,7 +23,8 @@ static void inherit(wf_planner *p, wf_primitive *prim)
         if (!behind || (prim->fused.after && prim->fused.after->number >= behind->number))
             continue;
         prim->fused.after = behind;
-        bool same_axes = operand->node.rank == node->rank && node->op != WF_OP_RESHAPE && !operand->anchor;
+        bool same_axes =
+            operand->node.rank == node->rank && node->op != WF_OP_RESHAPE && !operand->fused.home;
         memcpy(prim->fused.order, same_axes ? operand->fused.order : wf_row_major, sizeof wf_row_major);
     }
     if (node->op == WF_OP_PERMUTE) {

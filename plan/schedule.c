@@ -68,7 +68,8 @@ static wf_status try_rewrite(wf_planner *p, trials *t, rewrite apply, const wf_p
     WF_TRY(make_plans(p));
     if (apply == wf_split_reductions && rewrite_plans(p, wf_recentre_reductions, NULL))
         WF_TRY(make_plans(p));
-    *kept = total_seconds(s) < total_seconds(&before) - CLEAR_GAIN * (like ? like->seconds : WF_LAUNCH_SECONDS) + p->allowance;
+    *kept = total_seconds(s) <
+            total_seconds(&before) - CLEAR_GAIN * (like ? like->seconds : WF_LAUNCH_SECONDS) + p->allowance;
     if (*kept) {
         save_graph(p, t);
         return WF_OK;

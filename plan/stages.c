@@ -208,8 +208,8 @@ static void give_stage(scheduler *c, wf_plan *plan)
     }
     for (int tries = 0; first < count; first++) {
         const load *l = &c->loads.at[first];
-        if ((tries >= MOST_TRIES && first + 1 < count) || l->slots + plan->slots.count >= MOST_SLOTS || l->bodies.count == MOST_BODIES ||
-            !may_follow(c, c->s->stages.at[first].plans.at[0], plan))
+        if ((tries >= MOST_TRIES && first + 1 < count) || l->slots + plan->slots.count >= MOST_SLOTS ||
+            l->bodies.count == MOST_BODIES || !may_follow(c, c->s->stages.at[first].plans.at[0], plan))
             continue;
         if (join(c, plan, first))
             return;

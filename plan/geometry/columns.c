@@ -64,8 +64,7 @@ static int longest_chunk(const wf_workload *w)
 static void offer(const wf_workload *w, const wf_geometry *g, wf_contest *contest)
 {
     wf_offer(contest, g,
-             sqrt(wf_narrowness(g->columns.team.vector, longest_chunk(w))) *
-                 wf_team_score(w, layout_of(w, g)));
+             wf_narrowness(g->columns.team.vector, longest_chunk(w)) * wf_team_score(w, layout_of(w, g)));
 }
 
 static void count_groups(const wf_workload *w, wf_geometry *g)
@@ -116,22 +115,12 @@ static void offer_batch_invariant(const wf_workload *w, wf_geometry *g, wf_conte
     offer(w, g, contest);
 }
 
-/* Whether a chunk across the rows has neighbours in memory, or shares an operand. */
-static bool may_suit(const wf_workload *w)
+bool wf_suits_columns(const wf_workload *w)
 {
-    const wf_plan *plan = w->profile.plan;
-    bool suits = false, along = false;
-    for (uint32_t i = 0; i < plan->steps.count; i++) {
-        const wf_step *step = &plan->steps.at[i];
-        const wf_motion *m = w->profile.steps[i].along;
-        if (step->kind == WF_STEP_COLUMN_SUM)
+    for (uint32_t i = 0; i < w->profile.plan->steps.count; i++)
+        if (w->profile.plan->steps.at[i].kind == WF_STEP_COLUMN_SUM)
             return false;
-        if (wf_is_access(step) && m[0].stride) {
-            suits |= m[1].stride < m[0].stride && m[1].stride;
-            along |= m[1].stride > m[0].stride;
-        }
-    }
-    return w->rows > 1 && (suits || !along || w->length <= LONGEST_CHUNK);
+    return w->rows > 1 && (w->across || !w->along || w->length <= LONGEST_CHUNK);
 }
 
 void wf_propose_columns(wf_planner *p, wf_plan *plan, wf_contest *contest)
@@ -139,7 +128,7 @@ void wf_propose_columns(wf_planner *p, wf_plan *plan, wf_contest *contest)
     wf_geometry *g = wf_draft(plan, WF_GEOMETRY_COLUMNS);
     wf_team_geometry *team = &g->columns.team;
     wf_workload w = wf_measure(p->schedule, plan);
-    if (plan->choices.batch_invariant ? plan->last_axis : !may_suit(&w))
+    if (plan->choices.batch_invariant ? plan->last_axis : !wf_suits_columns(&w))
         return;
     g->columns.period = plan->inner == 1 ? plan->kept : plan->inner;
     /* Columns past the last whole chunk get workgroups of their own, if there are enough before them. */

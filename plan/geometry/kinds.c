@@ -50,7 +50,7 @@ int wf_last_block(const wf_target *target, const wf_plan *plan)
     return plan->choices.block ? plan->choices.block : (plan->choices.tuning ? 8 : 4) * target->wave_size;
 }
 
-double wf_narrowness(int vector, int natural) { return 1 + 0.1 * log2((double)natural / vector); }
+double wf_narrowness(int vector, int natural) { return 1 + 0.15 * log2((double)natural / vector); }
 
 int wf_natural_vector(const wf_plan *plan, int variable)
 {

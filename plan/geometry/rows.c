@@ -6,7 +6,8 @@
 enum {
     MAX_ELEMENTS = 32, /* that a thread holds of a row in registers, or has in flight of a streamed one */
     LONGEST_SUMMED_ROW = 8192,
-    ROW_OF_LANES = 16, /* lanes swap values cheaply within so many and across a wave, but not in between */
+    ROW_OF_LANES = 16,  /* lanes swap values cheaply within so many and across a wave, but not in between */
+    SHARING_TEAMS = 16, /* fewer hardly pay for the barrier that sharing their operands takes */
     SHUFFLE_INSTRUCTIONS = 2,
     EXCHANGE_INSTRUCTIONS = 14 /* to combine the waves' results through LDS */
 };
@@ -91,6 +92,9 @@ static void offer_blocks(const wf_workload *w, wf_geometry *g, wf_contest *conte
     for (g->block = alone ? team->size : wf_first_block(plan); g->block <= last; g->block *= 2) {
         g->groups = wf_ceil_div(teams, g->block / team->size);
         g->rows.row_invariant_bytes = team->in_registers ? row_invariant_bytes(w, g) : 0;
+        if (g->rows.row_invariant_bytes && g->block / team->size < SHARING_TEAMS && 2 * g->block <= last &&
+            w->rows >= SHARING_TEAMS)
+            continue;
         if (team->in_registers || !alone || plan->choices.batch_invariant)
             offer(w, g, contest);
         else
@@ -103,7 +107,7 @@ static int next_team(int team, int wave)
     return team < ROW_OF_LANES ? 2 * team : team < wave ? wave : team + wave;
 }
 
-static void offer_in_registers(const wf_workload *w, wf_geometry *g, wf_contest *contest)
+static void offer_in_registers(wf_workload *w, wf_geometry *g, wf_contest *contest)
 {
     wf_team_geometry *team = &g->rows.team;
     int64_t most =
@@ -120,6 +124,7 @@ static void offer_in_registers(const wf_workload *w, wf_geometry *g, wf_contest 
         if (unroll * team->vector > wf_max(most, team->vector) || (unroll == team->unroll && !asked_for))
             continue;
         team->unroll = (int)unroll;
+        w->fits_registers = true;
         offer_blocks(w, g, contest);
     }
 }
@@ -195,6 +200,8 @@ void wf_propose_rows(wf_planner *p, wf_plan *plan, wf_contest *contest)
             offer_batch_invariant(&w, g, contest);
         return;
     }
+    if (w.across && !w.along && wf_suits_columns(&w))
+        return;
     for (uint32_t i = 0; i < plan->steps.count; i++)
         if (plan->steps.at[i].kind == WF_STEP_COLUMN_SUM)
             g->rows.summing_teams = plan->steps.at[i].bound;

@@ -74,6 +74,11 @@ wf_workload wf_measure(wf_schedule *s, const wf_plan *plan)
         w.reductions += step->kind == WF_STEP_REDUCE;
         w.widest =
             (int)wf_max(w.widest, step->kind == WF_STEP_REDUCE ? wf_max(4, wf_dtypes[step->type].bytes) : 0);
+        const wf_motion *m = w.profile.steps[i].along;
+        if (wf_is_access(step) && m[0].stride && m[1].stride) {
+            w.across |= m[1].stride < m[0].stride;
+            w.along |= m[1].stride > m[0].stride;
+        }
         w.online += streamed.facts[i].softmax_max != WF_NONE;
         if (step->kind == WF_STEP_LOAD && plan->facts[i].uses & WF_REDUCED) {
             w.bytes += wf_dtypes[step->dtype].bytes;
@@ -183,12 +188,12 @@ wf_demand wf_team_demand(const wf_workload *w, const wf_team_layout *t)
 
 double wf_team_score(const wf_workload *w, wf_team_layout t)
 {
-    double score = 0;
-    for (t.pass = 0; t.pass <= (t.g->splits > 1 ? w->streamed_passes : 0); t.pass++) {
-        wf_demand d = wf_team_demand(w, &t);
-        score += wf_score(w->profile.target, &d);
-    }
-    return score;
+    enum { MOST_PASSES = 8 }; /* the rest are taken to be like these */
+    wf_demand demands[MOST_PASSES];
+    int launches = t.g->splits > 1 ? w->streamed_passes + 1 : 1, count = (int)wf_min(launches, MOST_PASSES);
+    for (t.pass = 0; t.pass < count; t.pass++)
+        demands[t.pass] = wf_team_demand(w, &t);
+    return wf_score(w->profile.target, demands, count) * launches / count;
 }
 
 /* ---- Splits ---- */
@@ -203,10 +208,10 @@ void wf_offer_splits(const wf_workload *w, wf_geometry *g, const wf_team_geometr
                      void (*offer)(const wf_workload *, const wf_geometry *, wf_contest *),
                      wf_contest *contest)
 {
-    enum { PARTIALS_PER_THREAD = 8, MOST_GROUPS_PER_UNIT = 32 };
+    enum { PARTIALS_PER_THREAD = 4, MOST_GROUPS_PER_UNIT = 32 };
     g->splits = 1;
     offer(w, g, contest);
-    for (int per_unit = 1; per_unit <= MOST_GROUPS_PER_UNIT; per_unit *= 2) {
+    for (int per_unit = 1; per_unit <= MOST_GROUPS_PER_UNIT && !w->fits_registers; per_unit *= 2) {
         int64_t wanted = (int64_t)w->profile.target->compute_units * per_unit / g->groups;
         int splits = wf_even_splits(team, chunks, wf_min(wanted, (int64_t)PARTIALS_PER_THREAD * team->size));
         if (splits > g->splits) {

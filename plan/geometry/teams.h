@@ -17,9 +17,14 @@ typedef struct {
     int streamed_passes;
     const uint32_t *passes_of; /* for each step, a bit for each streamed pass that needs it */
     bool stores_along_row;
+    bool across, along;  /* some access has its neighbours across the rows, or along them */
+    bool fits_registers; /* such a geometry has been offered, so none is split */
 } wf_workload;
 
 wf_workload wf_measure(wf_schedule *s, const wf_plan *plan);
+
+/* Whether a chunk across the rows has neighbours in memory, or shares an operand. */
+bool wf_suits_columns(const wf_workload *w);
 
 /* How one launch of a geometry lays its teams out. */
 typedef struct {

@@ -91,7 +91,7 @@ static void offer_tiles(wf_plan *plan, const wf_profile *profile, double handica
         g->groups = wf_ceil_div(tiles * threads, g->block);
         wf_demand d = demand_of(profile, g);
         if (g->block % threads == 0)
-            wf_offer(contest, g, handicap * wf_score(profile->target, &d));
+            wf_offer(contest, g, handicap * wf_score(profile->target, &d, 1));
     }
 }
 
