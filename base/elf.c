@@ -89,9 +89,9 @@ wf_status wf_elf_segment(const wf_elf *elf, size_t index, Elf64_Phdr *segment)
     return WF_OK;
 }
 
-wf_status wf_elf_symbol(const wf_elf *elf, const wf_section *table, size_t index, wf_symbol *symbol)
+wf_status wf_elf_symbol(const wf_elf *elf, const wf_section *table, size_t index, wf_object_symbol *symbol)
 {
-    *symbol = (wf_symbol){.name = ""};
+    *symbol = (wf_object_symbol){.name = ""};
     const Elf64_Sym *entry = &symbol->entry;
     if (!read_entry(table->bytes, 0, index, &symbol->entry, sizeof *entry))
         return wf_elf_malformed("it refers to a symbol that is not there");

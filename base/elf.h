@@ -47,7 +47,7 @@ typedef struct {
     Elf64_Sym entry;
     const char *name;
     wf_bytes code; /* empty unless it is a function */
-} wf_symbol;
+} wf_object_symbol;
 
 /* Checks that the file is for amdgcn-amd-amdhsa, and that all of its sections lie within it. */
 wf_status wf_elf_open(wf_bytes file, wf_elf *elf);
@@ -62,7 +62,7 @@ static inline size_t wf_symbol_count(const wf_section *table)
 {
     return table->bytes.length / sizeof(Elf64_Sym);
 }
-wf_status wf_elf_symbol(const wf_elf *elf, const wf_section *table, size_t index, wf_symbol *symbol);
+wf_status wf_elf_symbol(const wf_elf *elf, const wf_section *table, size_t index, wf_object_symbol *symbol);
 /* Returns false past the last. */
 bool wf_elf_relocation(const wf_section *table, size_t index, Elf64_Rela *relocation);
 

@@ -5,49 +5,49 @@
 
 #include <stdatomic.h>
 
-/* A ticket is kind:4, serial:38, slot:22. Its kind puts it outside the addresses that a process can have. */
-enum { SLOT_BITS = 22, KIND_SHIFT = 60, CHUNK_SLOTS = 1024, MAX_SLOTS = 1 << SLOT_BITS };
+/* A ticket is kind:4, serial:38, cell:22. Its kind puts it outside the addresses that a process can have. */
+enum { CELL_BITS = 22, KIND_SHIFT = 60, CHUNK_CELLS = 1024, MAX_CELLS = 1 << CELL_BITS };
 
 typedef struct {
     _Atomic uint64_t ticket; /* 0 while free */
     void *_Atomic object;
     uint32_t next_free;
-} table_slot;
+} table_cell;
 
 /* Chunks never move and are never released, which is what lets readers go without the lock. */
-static table_slot *_Atomic chunks[MAX_SLOTS / CHUNK_SLOTS];
+static table_cell *_Atomic chunks[MAX_CELLS / CHUNK_CELLS];
 
 static struct {
     pthread_mutex_t lock;
     uint64_t serial;
-    uint32_t used, first_free; /* first_free is MAX_SLOTS when the list is empty */
-} table = {.lock = PTHREAD_MUTEX_INITIALIZER, .first_free = MAX_SLOTS};
+    uint32_t used, first_free; /* first_free is MAX_CELLS when the list is empty */
+} table = {.lock = PTHREAD_MUTEX_INITIALIZER, .first_free = MAX_CELLS};
 
-static table_slot *slot_at(uint32_t index)
+static table_cell *cell_at(uint32_t index)
 {
-    table_slot *chunk = atomic_load_explicit(&chunks[index / CHUNK_SLOTS], memory_order_acquire);
-    return chunk ? &chunk[index % CHUNK_SLOTS] : NULL;
+    table_cell *chunk = atomic_load_explicit(&chunks[index / CHUNK_CELLS], memory_order_acquire);
+    return chunk ? &chunk[index % CHUNK_CELLS] : NULL;
 }
 
-static table_slot *slot_of(wf_handle_kind kind, uint64_t ticket)
+static table_cell *cell_of(wf_handle_kind kind, uint64_t ticket)
 {
-    table_slot *slot = ticket >> KIND_SHIFT == kind ? slot_at(ticket % MAX_SLOTS) : NULL;
-    return slot && atomic_load_explicit(&slot->ticket, memory_order_acquire) == ticket ? slot : NULL;
+    table_cell *cell = ticket >> KIND_SHIFT == kind ? cell_at(ticket % MAX_CELLS) : NULL;
+    return cell && atomic_load_explicit(&cell->ticket, memory_order_acquire) == ticket ? cell : NULL;
 }
 
-/* MAX_SLOTS if there is none. */
-static uint32_t take_slot(void)
+/* MAX_CELLS if there is none. */
+static uint32_t take_cell(void)
 {
     uint32_t index = table.first_free;
-    if (index != MAX_SLOTS) {
-        table.first_free = slot_at(index)->next_free;
+    if (index != MAX_CELLS) {
+        table.first_free = cell_at(index)->next_free;
         return index;
     }
-    if (table.used % CHUNK_SLOTS == 0) {
-        table_slot *chunk = table.used < MAX_SLOTS ? wf_calloc(CHUNK_SLOTS, sizeof *chunk) : NULL;
+    if (table.used % CHUNK_CELLS == 0) {
+        table_cell *chunk = table.used < MAX_CELLS ? wf_calloc(CHUNK_CELLS, sizeof *chunk) : NULL;
         if (!chunk)
-            return MAX_SLOTS;
-        atomic_store_explicit(&chunks[table.used / CHUNK_SLOTS], chunk, memory_order_release);
+            return MAX_CELLS;
+        atomic_store_explicit(&chunks[table.used / CHUNK_CELLS], chunk, memory_order_release);
     }
     return table.used++;
 }
@@ -55,17 +55,17 @@ static uint32_t take_slot(void)
 void *wf_handle_new(wf_handle_kind kind, void *object)
 {
     wf_lock(&table.lock);
-    uint32_t index = take_slot();
-    uint64_t serial = ++table.serial % (UINT64_C(1) << (KIND_SHIFT - SLOT_BITS));
+    uint32_t index = take_cell();
+    uint64_t serial = ++table.serial % (UINT64_C(1) << (KIND_SHIFT - CELL_BITS));
     wf_unlock(&table.lock);
-    if (index == MAX_SLOTS) {
+    if (index == MAX_CELLS) {
         wf_out_of_memory();
         return NULL;
     }
-    uint64_t ticket = (uint64_t)kind << KIND_SHIFT | serial << SLOT_BITS | index;
-    table_slot *slot = slot_at(index);
-    atomic_store_explicit(&slot->object, object, memory_order_release);
-    atomic_store_explicit(&slot->ticket, ticket, memory_order_release);
+    uint64_t ticket = (uint64_t)kind << KIND_SHIFT | serial << CELL_BITS | index;
+    table_cell *cell = cell_at(index);
+    atomic_store_explicit(&cell->object, object, memory_order_release);
+    atomic_store_explicit(&cell->ticket, ticket, memory_order_release);
     return (void *)(uintptr_t)ticket; // NOLINT(performance-no-int-to-ptr)
 }
 
@@ -74,10 +74,10 @@ void *wf_handle_get(wf_handle_kind kind, const void *handle)
     static const char *const names[] = {
         [WF_HANDLE_TRACE] = "trace", [WF_HANDLE_PROGRAM] = "program", [WF_HANDLE_DEVICE] = "device"};
     uint64_t ticket = (uintptr_t)handle;
-    table_slot *slot = slot_of(kind, ticket);
-    if (slot) {
-        void *object = atomic_load_explicit(&slot->object, memory_order_acquire);
-        if (atomic_load_explicit(&slot->ticket, memory_order_relaxed) == ticket) /* not reused meanwhile */
+    table_cell *cell = cell_of(kind, ticket);
+    if (cell) {
+        void *object = atomic_load_explicit(&cell->object, memory_order_acquire);
+        if (atomic_load_explicit(&cell->ticket, memory_order_relaxed) == ticket) /* not reused meanwhile */
             return object;
     }
     if (!handle)
@@ -94,12 +94,12 @@ void *wf_handle_drop(wf_handle_kind kind, const void *handle)
     uint64_t ticket = (uintptr_t)handle;
     void *object = NULL;
     wf_lock(&table.lock);
-    table_slot *slot = slot_of(kind, ticket);
-    if (slot) {
-        object = atomic_load_explicit(&slot->object, memory_order_relaxed);
-        atomic_store_explicit(&slot->ticket, 0, memory_order_relaxed);
-        slot->next_free = table.first_free;
-        table.first_free = ticket % MAX_SLOTS;
+    table_cell *cell = cell_of(kind, ticket);
+    if (cell) {
+        object = atomic_load_explicit(&cell->object, memory_order_relaxed);
+        atomic_store_explicit(&cell->ticket, 0, memory_order_relaxed);
+        cell->next_free = table.first_free;
+        table.first_free = ticket % MAX_CELLS;
     }
     wf_unlock(&table.lock);
     return object;

@@ -62,11 +62,11 @@ void *wf_library_of_rocm(const char *folder, const char *const *files)
 
 const char *wf_library_bind(void *library, const char *names, void *pointers)
 {
-    for (char *slot = pointers; *names; names += strlen(names) + 1, slot += sizeof(void *)) {
+    for (char *next = pointers; *names; names += strlen(names) + 1, next += sizeof(void *)) {
         void *function = dlsym(library, names);
         if (!function)
             return names;
-        memcpy(slot, (const void *)&function, sizeof function);
+        memcpy(next, (const void *)&function, sizeof function);
     }
     return NULL;
 }

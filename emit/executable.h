@@ -29,15 +29,15 @@ typedef struct {
     int vgprs, sgprs, lds_bytes, scratch_bytes, code_bytes; /* 0 where the target's code does not say */
 } wf_kernel_info;
 
-/* A launch of `groups` workgroups is skipped when that is 0. In a narrow kernel they are all in x. A wide one
- * has x = min(groups, WF_GRID_WIDTH) and y = ceil(groups / x), and its surplus workgroups do nothing. */
+/* A launch of `groups` workgroups is skipped when that is 0. They are all in x, unless `grid2d` is set. Then
+ * x = min(groups, WF_GRID_WIDTH) and y = ceil(groups / x), and the surplus workgroups do nothing. */
 enum { WF_GRID_WIDTH = 1 << 21 };
 
 typedef struct {
     uint32_t kernel;
     const char *plan; /* "ElementwisePlan", "RowNormPlan", "ColumnPlan" or "IntrinsicPlan" */
     wf_size groups;
-    bool wide;
+    bool grid2d;
     uint32_t arg_count, arg_bytes;
     const wf_arg *args;
 } wf_kernel_launch;

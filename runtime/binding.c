@@ -147,8 +147,8 @@ wf_status wf_bind_arguments(wf_binding *b, const wf_target *target)
 /* HIP counts the threads of each grid axis in 32 bits, and some releases wrap without an error. */
 static int64_t most_groups(const wf_kernel_launch *launch, int block)
 {
-    return launch->wide ? (int64_t)WF_GRID_WIDTH * MAX_GRID_HEIGHT
-                        : UINT32_MAX / (uint32_t)(block > 2 ? block : 2);
+    return launch->grid2d ? (int64_t)WF_GRID_WIDTH * MAX_GRID_HEIGHT
+                          : UINT32_MAX / (uint32_t)(block > 2 ? block : 2);
 }
 
 wf_status wf_bind_variant(wf_binding *b, wf_variant *variant)
@@ -182,7 +182,7 @@ wf_status wf_bind_program(wf_binding *b, wf_program_handle *handle, const int64_
 void wf_launch_grid(const wf_binding *b, const wf_kernel_launch *launch, uint32_t grid[3])
 {
     int64_t groups = wf_size_lookup(b->variant_values, launch->groups);
-    bool folds = launch->wide && groups > WF_GRID_WIDTH;
+    bool folds = launch->grid2d && groups > WF_GRID_WIDTH;
     grid[0] = (uint32_t)(folds ? WF_GRID_WIDTH : groups);
     grid[1] = (uint32_t)(folds ? (groups + WF_GRID_WIDTH - 1) / WF_GRID_WIDTH : 1);
     grid[2] = 1;

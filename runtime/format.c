@@ -190,7 +190,7 @@ static void transfer_launch(codec *c, wf_kernel_launch *launch, uint32_t kernel_
     INDEX(c, launch->kernel, kernel_count);
     STRING(c, launch->plan);
     SIZE(c, launch->groups);
-    NUMBER(c, launch->wide, 0, 1);
+    NUMBER(c, launch->grid2d, 0, 1);
     NUMBER(c, launch->arg_bytes, 0, WF_MAX_ARG_BYTES);
     LIST(c, launch->args, launch->arg_count, WF_MAX_ARG_BYTES);
     for (uint32_t i = 0; i < launch->arg_count; i++)

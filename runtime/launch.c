@@ -13,8 +13,8 @@
 static uint32_t f32_bits(double value)
 {
     WF_STANDARD_FLOATS;
-    volatile double wide = value; /* these keep the conversion between the changes of mode */
-    volatile float narrow = (float)wide;
+    volatile double full = value; /* these keep the conversion between the changes of mode */
+    volatile float narrow = (float)full;
     uint32_t bits;
     memcpy(&bits, &(float){narrow}, sizeof bits);
     return bits;

@@ -170,10 +170,10 @@ static int widest_reduction(const wf_plan *plan)
     return 4;
 }
 
-static wf_ir shared_offset(wf_team *t, wf_index slot, wf_type type, int extra)
+static wf_ir shared_offset(wf_team *t, wf_index place, wf_type type, int extra)
 {
     int bytes = shared_bytes(type);
-    wf_index offset = wf_index_affine(t->e->ix, slot, bytes, (wf_size)extra * bytes);
+    wf_index offset = wf_index_affine(t->e->ix, place, bytes, (wf_size)extra * bytes);
     return wf_ir_resize(t->e->b, wf_index_ir(t->e, offset), WF_I32);
 }
 

@@ -27,12 +27,12 @@ static wf_status read_resources(const wf_elf *elf, wf_arena *arena, wf_kernel_in
 }
 
 /* Counts the functions, and gives the last one's size. Every symbol must be defined. */
-static wf_status survey_symbols(const wf_elf *elf, size_t *functions, int *code_bytes)
+static wf_status count_functions(const wf_elf *elf, size_t *functions, int *code_bytes)
 {
     wf_section symbols = wf_elf_find_section(elf, SHT_SYMTAB);
     *functions = 0;
     for (size_t i = 1; i < wf_symbol_count(&symbols); i++) {
-        wf_symbol symbol;
+        wf_object_symbol symbol;
         WF_TRY(wf_elf_symbol(elf, &symbols, i, &symbol));
         if (symbol.entry.st_shndx == SHN_UNDEF)
             return wf_fail(WF_ERR_COMPILE, "the device code uses '%.200s', which is not defined",
@@ -50,7 +50,7 @@ wf_status wf_read_kernel_info(wf_bytes object, wf_kernel_info *info)
     wf_elf elf;
     size_t functions = 0;
     WF_TRY(wf_elf_open(object, &elf));
-    WF_TRY(survey_symbols(&elf, &functions, &info->code_bytes));
+    WF_TRY(count_functions(&elf, &functions, &info->code_bytes));
     wf_arena arena = {0};
     wf_status status = read_resources(&elf, &arena, info);
     wf_arena_free(&arena);
@@ -67,7 +67,7 @@ wf_status wf_check_code_object(wf_bytes file, const wf_target *target, size_t ke
                        target->name);
     size_t functions = 0;
     int code_bytes = 0;
-    WF_TRY(survey_symbols(&elf, &functions, &code_bytes));
+    WF_TRY(count_functions(&elf, &functions, &code_bytes));
     if (functions != kernel_count)
         return wf_fail(WF_ERR_COMPILE, "the linker's result holds %zu kernels, not %zu", functions,
                        kernel_count);

@@ -32,7 +32,7 @@ static instruction decode(LLVMDisasmContextRef decoder, wf_bytes code, size_t of
     return x;
 }
 
-static void print_kernel(LLVMDisasmContextRef decoder, const wf_symbol *kernel, wf_text *text)
+static void print_kernel(LLVMDisasmContextRef decoder, const wf_object_symbol *kernel, wf_text *text)
 {
     size_t words = kernel->code.length / WORD;
     unsigned *labels = wf_calloc(words, sizeof *labels);
@@ -72,7 +72,7 @@ static wf_status print_kernels(const wf_target *target, const wf_elf *elf, wf_te
     wf_section symbols = wf_elf_find_section(elf, SHT_SYMTAB);
     wf_status status = WF_OK;
     for (size_t i = 0; i < wf_symbol_count(&symbols) && status == WF_OK; i++) {
-        wf_symbol symbol;
+        wf_object_symbol symbol;
         status = wf_elf_symbol(elf, &symbols, i, &symbol);
         if (symbol.code.length)
             print_kernel(decoder, &symbol, text);

@@ -67,7 +67,7 @@ static uint32_t system_v_hash(const char *name)
     return hash;
 }
 
-void wf_image_export(wf_image *image, const wf_symbol *symbol, wf_image_place place)
+void wf_image_export(wf_image *image, const wf_object_symbol *symbol, wf_image_place place)
 {
     if (!image->symbols.count)
         wf_image_reserve(image, WF_DYNSTR, 1, 1); /* the empty name */

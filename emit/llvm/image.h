@@ -59,7 +59,7 @@ typedef struct {
 /* First, room is reserved and symbols are exported. `alignment` is a power of two, up to a page. */
 wf_image_place wf_image_reserve(wf_image *image, wf_image_section section, uint64_t bytes,
                                 uint64_t alignment);
-void wf_image_export(wf_image *image, const wf_symbol *symbol, wf_image_place place);
+void wf_image_export(wf_image *image, const wf_object_symbol *symbol, wf_image_place place);
 
 /* Then the file is made in `arena`, complete but for the reserved room. */
 wf_status wf_image_create(wf_image *image, wf_arena *arena);

@@ -77,7 +77,7 @@ static wf_status reserve_section(linker *l, object *o, size_t index)
     return WF_OK;
 }
 
-static wf_status locate(const object *o, const wf_symbol *symbol, wf_image_place *place)
+static wf_status locate(const object *o, const wf_object_symbol *symbol, wf_image_place *place)
 {
     *place = place_of(o, symbol->entry.st_shndx, symbol->entry.st_value);
     return place->section == WF_NO_SECTION ? unsupported("a symbol outside its sections", symbol->name)
@@ -87,7 +87,7 @@ static wf_status locate(const object *o, const wf_symbol *symbol, wf_image_place
 static wf_status export_symbols(linker *l, const object *o)
 {
     for (size_t i = 1; i < wf_symbol_count(&o->symbols); i++) {
-        wf_symbol symbol;
+        wf_object_symbol symbol;
         wf_image_place place;
         WF_TRY(wf_elf_symbol(&o->elf, &o->symbols, i, &symbol));
         unsigned visibility = ELF64_ST_VISIBILITY(symbol.entry.st_other);
@@ -152,7 +152,7 @@ static Elf64_Rela *pointer_table(const linker *l)
 
 static wf_status relocate(linker *l, const object *o, const Elf64_Rela *r, size_t section)
 {
-    wf_symbol symbol;
+    wf_object_symbol symbol;
     wf_image_place from = place_of(o, section, r->r_offset), to;
     WF_TRY(wf_elf_symbol(&o->elf, &o->symbols, ELF64_R_SYM(r->r_info), &symbol));
     WF_TRY(locate(o, &symbol, &to));

@@ -44,14 +44,14 @@ static wf_tensor_type concrete_type(const evaluator *e, wf_tensor_type type)
     return type;
 }
 
-static wf_tensor buffer_tensor(const evaluator *e, uint32_t slot)
+static wf_tensor buffer_tensor(const evaluator *e, uint32_t number)
 {
-    const wf_buffer *buffer = &e->dag->buffers.at[slot];
+    const wf_buffer *buffer = &e->dag->buffers.at[number];
     wf_tensor_type type = concrete_type(e, buffer->type);
     int64_t strides[WF_MAX_RANK];
     for (int i = 0; i < type.rank; i++)
         strides[i] = wf_size_lookup(e->sizes, buffer->strides[i]);
-    return wf_tensor_over(e->buffers[slot], &type, strides);
+    return wf_tensor_over(e->buffers[number], &type, strides);
 }
 
 /* ---- Leaves and pointwise operations ---- */

@@ -11,7 +11,7 @@ wf_status wf_sim_prepare_decoding(sim_kernel *kernel)
     WF_TRY(wf_sim_open_disassembler(module));
     wf_lock(&module->lock);
     if (!kernel->decoded)
-        kernel->decoded = wf_calloc(module->text_bytes / 4, sizeof(sim_slot));
+        kernel->decoded = wf_calloc(module->text_bytes / 4, sizeof(sim_cell));
     wf_unlock(&module->lock);
     return kernel->decoded ? WF_OK : wf_out_of_memory();
 }
@@ -95,10 +95,10 @@ wf_status wf_sim_decode(const sim_kernel *kernel, uint64_t pc, const sim_inst **
     memset(&decoded, 0, sizeof decoded); /* an initialiser would clear only the union's first member */
     WF_TRY(decode_bytes(kernel, pc, &decoded));
     wf_lock(&module->lock);
-    sim_slot *slot = &kernel->decoded[pc / 4];
-    if (!*slot)
-        *slot = wf_arena_copy(&module->arena, &decoded, 1, sizeof decoded);
-    *inst = *slot;
+    sim_cell *cell = &kernel->decoded[pc / 4];
+    if (!*cell)
+        *cell = wf_arena_copy(&module->arena, &decoded, 1, sizeof decoded);
+    *inst = *cell;
     wf_unlock(&module->lock);
     return *inst ? WF_OK : wf_out_of_memory();
 }

@@ -23,13 +23,13 @@ enum { LINE_BYTES = 64, CHUNK_LINES = 256, FIRST_LINE_CAPACITY = 256 };
 enum { ONCE = 0, TWICE = ACCESS_KINDS, ALL_MASKS = TWICE + POLL };
 
 typedef _Atomic uint64_t line_mask;
-typedef _Atomic(line_mask *) chunk_slot;
+typedef _Atomic(line_mask *) chunk_cell;
 
 /* Ranges that share a line share a region. */
 struct sim_region {
     uint64_t first_line, end_line;
     bool counted, may_race;
-    _Atomic(chunk_slot *) chunks; /* the table and each chunk are made when first touched */
+    _Atomic(chunk_cell *) chunks; /* the table and each chunk are made when first touched */
     sim_region *next;
 };
 
@@ -114,7 +114,7 @@ static void *allocate(const sim_wave *wave, size_t count, size_t size)
 
 static line_mask *masks_of(const sim_wave *wave, sim_region *region, uint64_t line)
 {
-    chunk_slot *chunks = region->chunks;
+    chunk_cell *chunks = region->chunks;
     if (!chunks) {
         void *made = allocate(wave, chunk_count(region), sizeof *chunks);
         if (atomic_compare_exchange_strong(&region->chunks, &chunks, made))

@@ -251,7 +251,7 @@ static inline sim_operand mask_register(const sim_syntax *syntax, unsigned reg)
 /* ---- Decoding ---- */
 
 wf_status wf_sim_prepare_decoding(sim_kernel *kernel);
-/* Decodes the instruction at `pc` into its slot. The message of a failure is a finding's "KIND: DETAIL". */
+/* Decodes the instruction at `pc` into its cell. The message of a failure is a finding's "KIND: DETAIL". */
 wf_status wf_sim_decode(const sim_kernel *kernel, uint64_t pc, const sim_inst **inst);
 wf_status wf_sim_open_disassembler(const wf_sim_module *module);
 /* Returns the instruction's size, or 0 if the bytes are no instruction. */

@@ -105,7 +105,7 @@ static wf_status read_symbols(wf_sim_module *module, const wf_elf *elf)
     wf_bytes strings = wf_elf_section(elf, table.header.sh_link).bytes;
     const char *names = wf_arena_copy(&module->arena, strings.at, strings.length, 1);
     for (size_t i = 0; i < wf_symbol_count(&table); i++) {
-        wf_symbol found;
+        wf_object_symbol found;
         WF_TRY(wf_elf_symbol(elf, &table, i, &found));
         const Elf64_Sym *entry = &found.entry;
         if (ELF64_ST_TYPE(entry->st_info) != STT_OBJECT || entry->st_shndx == SHN_UNDEF)
@@ -129,7 +129,7 @@ static wf_status relocate(wf_sim_module *module, const wf_elf *elf, const wf_sec
     for (size_t i = 0; wf_elf_relocation(table, i, &entry); i++) {
         uint64_t value = (uintptr_t)module->image + (uint64_t)entry.r_addend;
         if (ELF64_R_TYPE(entry.r_info) == WF_RELOCATION_ABS64) {
-            wf_symbol symbol;
+            wf_object_symbol symbol;
             WF_TRY(wf_elf_symbol(elf, &symbols, ELF64_R_SYM(entry.r_info), &symbol));
             if (symbol.entry.st_shndx == SHN_UNDEF)
                 return wf_elf_malformed("it needs a symbol that it does not define");

@@ -23,15 +23,15 @@ typedef struct {
 } sim_descriptor;
 
 typedef struct sim_inst sim_inst;
-typedef _Atomic(const sim_inst *) sim_slot;
+typedef _Atomic(const sim_inst *) sim_cell;
 
 typedef struct {
     wf_sim_kernel info; /* first, so that the public pointer converts */
     sim_descriptor descriptor;
     const char *symbol; /* of the descriptor */
     uint64_t entry;     /* from the start of the text */
-    /* One slot for each dword of the text. Each kernel has its own, as the register map is the kernel's. */
-    _Atomic(sim_slot *) decoded;
+    /* One cell for each dword of the text. Each kernel has its own, as the register map is the kernel's. */
+    _Atomic(sim_cell *) decoded;
 } sim_kernel;
 
 typedef struct {

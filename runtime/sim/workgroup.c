@@ -213,7 +213,7 @@ static void take_turn(sim_wave *wave, uint64_t length)
 {
     sim_worker *worker = wave->worker;
     const sim_launch *launch = worker->launch;
-    sim_slot *decoded = launch->kernel->decoded;
+    sim_cell *decoded = launch->kernel->decoded;
     size_t text_bytes = launch->kernel->info.module->text_bytes;
     bool check_waits = checks(wave, WF_SIM_CHECK_WAITS);
     uint64_t done = 0, allowed = launch->options.instruction_limit - wave->executed;

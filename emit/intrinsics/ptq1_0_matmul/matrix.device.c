@@ -7,7 +7,7 @@
  */
 #include "emit/intrinsics/ptq1_0_matmul/tile.h"
 
-/* One product is 16 rows by 16 tokens by a Q8_1 block. A lane gives a fragment of the row in slot lane % 16
+/* One product is 16 rows by 16 tokens by a Q8_1 block. A lane gives a fragment of the row in place lane % 16
  * and the same fragment of token lane % 16, and gets that token's sums for RESULTS rows, from RESULTS * (lane
  * / 16) on. */
 #if __has_builtin(__builtin_amdgcn_mfma_i32_16x16x16i8)
@@ -17,7 +17,7 @@ typedef wf_i32x4 integer_sums;
 typedef wf_f32x4 float_sums;
 #define load_fragment wf_load_i32x2
 
-INLINE int row_in(int slot) { return slot; }
+INLINE int row_in(int place) { return place; }
 
 INLINE integer_sums multiply_add(fragment weights, fragment quants, integer_sums sums)
 {
@@ -38,7 +38,7 @@ typedef wf_f32x8 float_sums;
 #define load_fragment wf_load_i32x8
 
 /* WMMA deals the rows of its result to the two half waves in turn. This order undoes that. */
-INLINE int row_in(int slot) { return slot / 16 * 16 + slot % 16 / 2 + slot % 2 * 8; }
+INLINE int row_in(int place) { return place / 16 * 16 + place % 16 / 2 + place % 2 * 8; }
 
 INLINE integer_sums multiply_add(fragment weights, fragment quants, integer_sums sums)
 {
@@ -67,7 +67,7 @@ INLINE LDS wf_i32x4 *decoded(tile t, int wave)
 }
 
 /* The words are stored fragment by fragment, so that a lane finds all of its own in whole pieces. */
-INLINE void put_decoded(packed_block block, LDS wf_i32x4 *to, int slot)
+INLINE void put_decoded(packed_block block, LDS wf_i32x4 *to, int place)
 {
     int32_t groups[GROUPS];
     decode(spread(block), AS_WEIGHTS, groups);
@@ -77,9 +77,9 @@ INLINE void put_decoded(packed_block block, LDS wf_i32x4 *to, int slot)
             int word = 4 * piece + i, part = word % LANE_WORDS / FRAGMENT;
             words[i] = groups[part * GROUPS_PER_Q8_1 + word / LANE_WORDS * FRAGMENT + word % FRAGMENT];
         }
-        to[piece * MATRIX_ROWS + slot] = words;
+        to[piece * MATRIX_ROWS + place] = words;
     }
-    ((LDS float *)(to + DECODED_SCALES))[row_in(slot)] = scale_of(block);
+    ((LDS float *)(to + DECODED_SCALES))[row_in(place)] = scale_of(block);
 }
 
 INLINE fragment get_decoded(tile t, const LDS wf_i32x4 *from, int row_tile, int part)
@@ -155,8 +155,8 @@ void ptq1_0_matrix(wf_kernel k)
 {
     tile t = this_tile(k);
     /* As a decoder, this thread serves wave `reader`. Rows past the edge stay zero. */
-    int wave = wave_index(k), slot = wf_thread(k) / MATRIX_WAVES, reader = wf_thread(k) % MATRIX_WAVES;
-    int row = row_in(slot), end = row < t.live_rows ? t.blocks : 0;
+    int wave = wave_index(k), place = wf_thread(k) / MATRIX_WAVES, reader = wf_thread(k) % MATRIX_WAVES;
+    int row = row_in(place), end = row < t.live_rows ? t.blocks : 0;
     tile_sums sums = {0};
     packed_block next = {0};
     if (reader < end)
@@ -166,8 +166,8 @@ void ptq1_0_matrix(wf_kernel k)
         token_block q[MAX_TOKEN_TILES];
         FOR_UNROLLED (int c = 0; c < t.tokens / 16; c++)
             q[c] = load_token(t, 16 * c + lane(t) % 16, min(first + wave, t.blocks - 1));
-        if (slot < MATRIX_ROWS)
-            put_decoded(next, decoded(t, reader), slot);
+        if (place < MATRIX_ROWS)
+            put_decoded(next, decoded(t, reader), place);
         if (first + MATRIX_WAVES + reader < end)
             next = load_weights(t, row, first + MATRIX_WAVES + reader);
         barrier();

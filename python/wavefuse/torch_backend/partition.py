@@ -1,9 +1,9 @@
 """Cuts a graph into regions for us, and the nodes between them that stay with PyTorch.
 
-The nodes that stay keep their order, and slot k is the place just before the k-th of them. All our nodes of
-one slot and device are a region, so there can be no cycle. The planner then cuts a region into kernels.
+The nodes that stay keep their order, and gap k is the place just before the k-th of them. All our nodes of
+one gap and device are a region, so there can be no cycle. The planner then cuts a region into kernels.
 
-Views, constants and size arithmetic float: they get no slot, and are repeated wherever they are needed. So a
+Views, constants and size arithmetic float: they get no gap, and are repeated wherever they are needed. So a
 region writes only fresh tensors, and every alias that PyTorch expects is made by PyTorch.
 """
 
@@ -95,18 +95,18 @@ class Partition:
         self.tested = tested(graph)
         self._sort_nodes()
         self._position = {node: k for k, node in enumerate(self.left)}
-        self._slot: dict[fx.Node, int] = {}
+        self._gap: dict[fx.Node, int] = {}
         self.producers: dict[fx.Node, list[fx.Node]] = {}  # a node's inputs, seen through floating nodes
         self.consumers: dict[fx.Node, list[fx.Node]] = defaultdict(list)
         self._link()
         self._place()
 
     def regions(self) -> dict[int, list[list[fx.Node]]]:
-        """By slot."""
+        """By gap."""
         groups: dict[int, dict[torch.device, list[fx.Node]]] = defaultdict(lambda: defaultdict(list))
         for node in self.fused:
-            groups[self._slot[node]][tensors_of(node)[0].device].append(node)
-        return {slot: list(by_device.values()) for slot, by_device in groups.items()}
+            groups[self._gap[node]][tensors_of(node)[0].device].append(node)
+        return {gap: list(by_device.values()) for gap, by_device in groups.items()}
 
     def _sort_nodes(self) -> None:
         on_gpu = any(x.is_cuda for node in self.graph.nodes for x in tensors_of(node))
@@ -156,19 +156,19 @@ class Partition:
         for node in reversed(work):
             self._put_before_consumers(node, last)
         # What only the caller waits for joins the first region that has its inputs, and so frees them early.
-        taken = [*sorted(set(self._slot.values())), len(self.left)]
-        waiting = [node for node in work if node not in self._slot]
+        taken = [*sorted(set(self._gap.values())), len(self.left)]
+        waiting = [node for node in work if node not in self._gap]
         for node in waiting:
-            self._slot[node] = min(taken[bisect.bisect_left(taken, self._ready(node, first))], last[node])
+            self._gap[node] = min(taken[bisect.bisect_left(taken, self._ready(node, first))], last[node])
         for node in reversed(waiting):
-            if all(user in self._slot for user in self.consumers[node]):
+            if all(user in self._gap for user in self.consumers[node]):
                 self._put_before_consumers(node, last)
         for node in work:
             if _whole(node) is not node or self._shrinks(node, self._ready(node, first)):
-                self._slot[node] = self._ready(node, first)
+                self._gap[node] = self._ready(node, first)
         for store in (node for node in self.fused if node.target is STORE):
             others = [n for n in self.consumers[store.all_input_nodes[0]] if n is not store]
-            self._slot[store] = max([self._ready(store, first), *map(self._after, others)])
+            self._gap[store] = max([self._ready(store, first), *map(self._after, others)])
 
     def _bounds(self) -> tuple[dict[fx.Node, int], dict[fx.Node, int]]:
         """Nothing moves past a node that may write to its inputs, or past a check."""
@@ -178,21 +178,21 @@ class Partition:
                 barriers.append(self._position[node])
             first[node] = barriers[-1] + 1
         barriers.append(len(self.left))
-        return first, {node: barriers[bisect.bisect_left(barriers, slot)] for node, slot in first.items()}
+        return first, {node: barriers[bisect.bisect_left(barriers, gap)] for node, gap in first.items()}
 
     def _put_before_consumers(self, node: fx.Node, last: dict[fx.Node, int]) -> None:
-        places = [self._slot.get(user, self._position.get(user)) for user in self.consumers[node]]
+        places = [self._gap.get(user, self._position.get(user)) for user in self.consumers[node]]
         if known := [place for place in places if place is not None]:
-            self._slot[node] = min(*known, last[node])
+            self._gap[node] = min(*known, last[node])
 
     def _after(self, node: fx.Node) -> int:
-        """The first slot that may depend on `node`."""
-        return self._position[node] + 1 if node in self.left else self._slot.get(node, 0)
+        """The first gap that may depend on `node`."""
+        return self._position[node] + 1 if node in self.left else self._gap.get(node, 0)
 
     def _ready(self, node: fx.Node, first: dict[fx.Node, int]) -> int:
         return max([first[node], *map(self._after, self.producers[node])])
 
-    def _shrinks(self, node: fx.Node, slot: int) -> bool:
-        """Whether the region at `slot` has less to write if it computes `node` too."""
-        there = [producer for producer in self.producers[node] if self._slot.get(producer) == slot]
+    def _shrinks(self, node: fx.Node, gap: int) -> bool:
+        """Whether the region at `gap` has less to write if it computes `node` too."""
+        there = [producer for producer in self.producers[node] if self._gap.get(producer) == gap]
         return bytes_of(node) < sum(map(bytes_of, there))

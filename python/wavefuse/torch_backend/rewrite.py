@@ -40,9 +40,9 @@ class Rewrite:
         for node in module.graph.nodes:
             if node.op in ("placeholder", "get_attr"):
                 self._new[node] = self._graph.node_copy(node)
-        by_slot = partition.regions()
-        for slot, node in enumerate([*partition.left, module.graph.output_node()]):
-            for members in by_slot.get(slot, []):
+        by_gap = partition.regions()
+        for gap, node in enumerate([*partition.left, module.graph.output_node()]):
+            for members in by_gap.get(gap, []):
                 self._call(Region(partition, members, settings))
             if mutates(node):
                 self._take_views_before(node)
