@@ -33,3 +33,8 @@ def test_a_spill_changes_only_its_own_plan():
     both = steps_of(norm + "\n".join(lines))
     assert both.startswith(steps_of(norm))
     assert "spills=" in both
+
+
+def test_the_manual_shows_todays_steps():
+    manual = (CASES.parents[2] / "docs/architecture.md").read_text()
+    assert (CASES / "add_rmsnorm.steps").read_text() in manual

@@ -6,7 +6,7 @@ import math
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from tools.bench import compiling, gpu, kernels
+from tools.bench import compiling, gpu, kernels, model
 from tools.bench.section import Data, Section
 from tools.harness.commands import ROOT
 
@@ -83,3 +83,5 @@ def publish(sections: Iterable[Section], fresh: Data) -> None:
     )
     (DOCS / "performance.md").write_text("\n".join(parts))
     (DOCS / "performance.svg").write_text(chart(results))
+    if "model" in results:
+        (DOCS / "cost-model.svg").write_text(model.scatter_plot(results["model"]["data"]))
