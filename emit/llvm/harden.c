@@ -53,7 +53,8 @@ static void hide_factor(wf_builder *b, wf_ir product)
     unsigned operand = wf_llvm.IsConstant(wf_llvm.GetOperand(product, 0)) ? 1 : 0;
     wf_ir factor = wf_llvm.GetOperand(product, operand);
     LLVMOpcode widening = wf_llvm.GetInstructionOpcode(factor);
-    if (widening != LLVMZExt && widening != LLVMSExt) {
+    if ((widening != LLVMZExt && widening != LLVMSExt) ||
+        wf_llvm.GetIntTypeWidth(type_of(wf_llvm.GetOperand(factor, 0))) > 32) {
         hide_operand(b, product, operand);
         return;
     }

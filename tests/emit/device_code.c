@@ -104,5 +104,6 @@ int main(void)
     check_refused("other_chip", "has_control_flow", other_chip, "compiled for gfx90a");
     check_adds("loops_over_operands");
     check_adds("has_control_flow");
+    check_adds("multiplies_40_bits");
     return check_status();
 }

@@ -33,6 +33,15 @@ void has_control_flow(wf_kernel k)
     wf_store_f32(k, i, wf_load_f32(k, 0, i) + wf_load_f32(k, 1, i));
 }
 
+/* A 64-bit product of a factor that is wider than a word, and narrower than two. */
+void multiplies_40_bits(wf_kernel k)
+{
+    int i = wf_thread(k);
+    _BitInt(40) sum = (_BitInt(40))(wf_load_f32(k, 0, i) + wf_load_f32(k, 1, i));
+    int64_t factor = i + 1, scaled = (sum << 30) / (_BitInt(40))(i / 64 + 1);
+    wf_store_f32(k, i, (float)(scaled * factor) / (float)(factor << 30));
+}
+
 void wrong_signature(wf_kernel k, int more) { wf_store_f32(k, more, 0); }
 void no_such_operand(wf_kernel k) { wf_store_f32(k, 0, wf_load_f32(k, 2, 0)); }
 void varying_operand(wf_kernel k) { wf_store_f32(k, 0, wf_load_f32(k, wf_thread(k) % 2, 0)); }
