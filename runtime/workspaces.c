@@ -31,14 +31,17 @@ static wf_status release(wf_driver *driver, block *b)
 }
 
 /* At least half as much again as the block that was too small, so that a batch that creeps up does not
- * allocate at every step. */
+ * allocate at every step. On a device too full for that, just what is needed. */
 static wf_status allocate(wf_driver *driver, block *b, size_t bytes, size_t outgrown)
 {
     size_t ample = outgrown + outgrown / 2;
     void *memory;
-    bytes = bytes > ample ? bytes : ample;
-    WF_TRY(driver->calls->alloc(driver, bytes, &memory));
-    *b = (block){memory, bytes, driver->calls->allocation_id(driver, memory)};
+    size_t asked = bytes > ample ? bytes : ample;
+    wf_status status = driver->calls->alloc(driver, asked, &memory);
+    if (status == WF_ERR_MEMORY && asked > bytes)
+        return allocate(driver, b, bytes, 0);
+    WF_TRY(status);
+    *b = (block){memory, asked, driver->calls->allocation_id(driver, memory)};
     return WF_OK;
 }
 

@@ -125,6 +125,24 @@ static void a_failed_capture_loses_nothing(void)
     }
 }
 
+/* A block grows by half if there is room, and else by what the launch needs. Each call runs out in turn. */
+static void growth_needs_no_spare_room(void)
+{
+    long nth = 0, rescued = 0;
+    for (bool reached = true; reached;) {
+        launch(stream, N);
+        long before = bytes_in_use();
+        hipsimFailCall(++nth, hipErrorOutOfMemory);
+        wf_status status = wf_launch(program, gpu, ARGS(BUFFERS(x, y), DIMS(N + 4), .stream = stream));
+        reached = hipsimFailCall(0, 0) == 0;
+        rescued += reached && status == WF_OK && bytes_in_use() - before == 4 * sizeof(float);
+        HIP(hipThreadExchangeStreamCaptureMode(&(hipStreamCaptureMode){hipStreamCaptureModeGlobal}));
+        wf_device_close(gpu);
+        gpu = open_device("hip");
+    }
+    CHECK(rescued > 0);
+}
+
 static void a_lost_capture_is_refused(void)
 {
     hipGraph_t graph;
@@ -172,7 +190,7 @@ int main(void)
     void (*const tests[])(void) = {each_graph_has_its_own,        each_branch_has_its_own,
                                    captured_workspace_is_bounded, a_failed_capture_loses_nothing,
                                    a_lost_capture_is_refused,     a_launch_after_a_reset,
-                                   closing_after_a_reset};
+                                   closing_after_a_reset,         growth_needs_no_spare_room};
     use_chips("gfx942");
     program = compile(TWO_STEPS, "gfx942", WF_UNFUSED);
     gpu = open_device("hip");
