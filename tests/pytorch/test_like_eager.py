@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 
 from wavefuse.torch_backend import FallbackWarning, Report, backend
+from wavefuse.torch_backend.region import Region
 
 NARROW = [torch.float16, torch.bfloat16]
 FP8 = [torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float8_e5m2, torch.float8_e5m2fnuz]
@@ -47,6 +49,22 @@ def test_misaligned_weights_train_and_are_written_in_place():
             y = function(*args)
             results.append((y, args[2], torch.autograd.grad(y.sum(), args[:2])))
         torch.testing.assert_close(*results)
+
+
+def test_two_threads_meet_a_misaligned_tensor_at_once(monkeypatch):
+    x, run, specialize = misaligned(torch.randn(8)), compiled(lambda x: x * 2 + 1), Region._specialize
+
+    def overtaken(region, args):
+        """Another thread makes its whole call while the first is about to be refused."""
+        if not others:
+            others.append(None)
+            with ThreadPoolExecutor(1) as pool:
+                others[0] = pool.submit(run, x).result()
+        return specialize(region, args)
+
+    others: list[object] = []
+    monkeypatch.setattr(Region, "_specialize", overtaken)
+    torch.testing.assert_close([run(x), *others], [x * 2 + 1] * 2)
 
 
 # ---- Narrow floats ----

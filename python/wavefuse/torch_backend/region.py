@@ -75,10 +75,11 @@ class Region:
         call, specialize = _native.Dispatcher().call, self._specialize
 
         def fused(*args: Any) -> Any:
+            realigns = self._realigns  # another thread may set it meanwhile
             try:
-                return self._run_aligned(call, args) if self._realigns else call(specialize, args)
+                return self._run_aligned(call, args) if realigns else call(specialize, args)
             except Error as error:
-                if not self._realigns and any(map(_is_misaligned, args[: len(self.tensors)])):
+                if not realigns and any(map(_is_misaligned, args[: len(self.tensors)])):
                     self._realigns = True
                     return fused(*args)
                 if error.status not in _DECLINED:
