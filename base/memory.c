@@ -26,8 +26,6 @@ void *wf_realloc(void *memory, size_t bytes)
     return must_fail() ? NULL : realloc(memory, bytes ? bytes : 1);
 }
 
-char *wf_strdup(const char *text) { return must_fail() ? NULL : strdup(text); }
-
 struct wf_arena_block {
     struct wf_arena_block *next;
     size_t bytes;

@@ -10,7 +10,6 @@
 void *wf_malloc(size_t bytes);
 void *wf_calloc(size_t count, size_t size);
 void *wf_realloc(void *memory, size_t bytes);
-char *wf_strdup(const char *text);
 
 /* For tests: the nth allocation from now fails (1 is the next, 0 is none). Returns what was left of the
  * countdown before. */

@@ -174,10 +174,21 @@ wf_status wf_device_read(wf_device *device, void *to_host, const void *from, siz
     return driver->calls->read(driver, to_host, from, bytes);
 }
 
+/* Waiting for a stream would ruin its capture. */
+static wf_status check_can_wait(wf_driver *driver, void *stream)
+{
+    wf_stream_info info;
+    WF_TRY(driver ? driver->calls->describe_stream(driver, stream, &info) : WF_ERR_HANDLE);
+    if (info.graph)
+        return wf_fail(WF_ERR_ARGUMENT, "cannot wait for a stream that is capturing; end the capture first");
+    return WF_OK;
+}
+
 wf_status wf_device_wait(wf_device *device, void *stream)
 {
     wf_driver *driver = driver_of(device);
-    return driver ? driver->calls->wait(driver, stream) : WF_ERR_HANDLE;
+    WF_TRY(check_can_wait(driver, stream));
+    return driver->calls->wait(driver, stream);
 }
 
 wf_status wf_device_time(wf_device *device, void *stream, wf_status (*queue)(void *user), void *user,
@@ -186,5 +197,6 @@ wf_status wf_device_time(wf_device *device, void *stream, wf_status (*queue)(voi
     WF_REQUIRE(queue);
     WF_REQUIRE(seconds);
     wf_driver *driver = driver_of(device);
-    return driver ? driver->calls->time(driver, stream, queue, user, seconds) : WF_ERR_HANDLE;
+    WF_TRY(check_can_wait(driver, stream));
+    return driver->calls->time(driver, stream, queue, user, seconds);
 }

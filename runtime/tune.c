@@ -15,7 +15,7 @@ enum { LAUNCHES = 16, ROUNDS = 3, CHUNK_BYTES = 1 << 20 };
 
 typedef struct {
     wf_device_state *device;
-    wf_binding binding; /* the launch's dims and scalars, on `buffers` */
+    wf_binding binding; /* the launch's dims, on `buffers` */
     void **buffers;
 } trial;
 

@@ -163,7 +163,6 @@ static wf_status cuda_watch_graph(wf_driver *driver, void *graph, void (*done)(v
 
 static wf_status cuda_wait(wf_driver *driver, void *stream)
 {
-    WF_TRY(wf_refuse_capturing(driver, stream));
     visit v = enter_relaxed(driver);
     (void)CALL(&v, cuStreamSynchronize, stream);
     return leave(&v);
@@ -212,7 +211,6 @@ static wf_status cuda_launch(wf_driver *driver, const wf_dispatch *d)
 static wf_status cuda_time(wf_driver *driver, void *stream, wf_status (*queue)(void *user), void *user,
                            double *seconds)
 {
-    WF_TRY(wf_refuse_capturing(driver, stream));
     visit v = enter_relaxed(driver);
     wf_cu_event start = NULL, stop = NULL;
     if (CALL(&v, cuEventCreate, &start, 0) && CALL(&v, cuEventCreate, &stop, 0) &&

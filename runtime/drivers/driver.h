@@ -12,7 +12,7 @@ typedef struct wf_driver wf_driver;
 
 typedef struct {
     void *function;
-    uint32_t grid[3], block;
+    uint32_t grid[3], block; /* not empty, and within the limits of every driver */
     void *args;
     size_t arg_bytes;
     void *stream;
@@ -37,7 +37,8 @@ typedef struct {
     uint64_t (*allocation_id)(wf_driver *driver, void *memory);
     wf_status (*write)(wf_driver *driver, void *to, const void *from_host, size_t bytes);
     wf_status (*read)(wf_driver *driver, void *to_host, const void *from, size_t bytes);
-    wf_status (*wait)(wf_driver *driver, void *stream);
+    wf_status (*wait)(wf_driver *driver,
+                      void *stream); /* like `time`, never for a stream that is capturing */
     /* `code` is on the heap and stays unchanged until `unload`. Neither `alloc`, `release`, `load` nor
      * `unload` disturbs a stream capture, of this thread or another. Launches may still be queued at
      * `unload`. */
@@ -61,16 +62,6 @@ struct wf_driver {
     int compute_units;
     char description[256]; /* for people: the chip, its features, the runtime's version */
 };
-
-/* Waiting for a stream would ruin its capture. */
-static inline wf_status wf_refuse_capturing(wf_driver *driver, void *stream)
-{
-    wf_stream_info info;
-    WF_TRY(driver->calls->describe_stream(driver, stream, &info));
-    return info.graph
-               ? wf_fail(WF_ERR_ARGUMENT, "cannot wait for a stream that is capturing; end the capture first")
-               : WF_OK;
-}
 
 #define WF_CAPTURE_IS_LOST "an earlier call has invalidated the stream's capture; end it, and begin another"
 

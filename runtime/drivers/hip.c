@@ -165,10 +165,8 @@ static wf_status hip_watch_graph(wf_driver *driver, void *graph, void (*done)(vo
 
 static wf_status hip_wait(wf_driver *driver, void *stream)
 {
-    WF_TRY(wf_refuse_capturing(driver, stream));
     visit v = enter_relaxed(driver);
-    if (v.status == WF_OK)
-        ALWAYS(&v, hipStreamSynchronize, stream);
+    (void)CALL(&v, hipStreamSynchronize, stream);
     return leave(&v);
 }
 
@@ -203,21 +201,8 @@ static wf_status hip_function(wf_driver *driver, void *module, const char *name,
     return leave(&v);
 }
 
-/* Some releases multiply grid by block in 32 bits before checking, and run a smaller grid without a word. */
-static wf_status check_grid(const wf_dispatch *d)
-{
-    if ((uint64_t)d->grid[0] * d->block <= UINT32_MAX && d->grid[0] <= INT32_MAX &&
-        d->grid[1] <= UINT16_MAX && d->grid[2] <= UINT16_MAX)
-        return WF_OK;
-    return wf_fail(WF_ERR_LIMIT, "a grid of %u x %u x %u blocks of %u threads is more than HIP can launch",
-                   d->grid[0], d->grid[1], d->grid[2], d->block);
-}
-
 static wf_status queue_kernel(wf_driver *driver, const wf_dispatch *d)
 {
-    WF_TRY(check_grid(d));
-    if (!d->grid[0] || !d->grid[1] || !d->grid[2])
-        return WF_OK; /* to HIP, an error */
     visit v = enter(driver);
     size_t bytes = d->arg_bytes;
     void *extra[] = {WF_HIP_LAUNCH_PARAM_BUFFER_POINTER, d->args, WF_HIP_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
@@ -249,7 +234,6 @@ static wf_status hip_launch(wf_driver *driver, const wf_dispatch *d)
 static wf_status hip_time(wf_driver *driver, void *stream, wf_status (*queue)(void *user), void *user,
                           double *seconds)
 {
-    WF_TRY(wf_refuse_capturing(driver, stream));
     visit v = enter_relaxed(driver);
     wf_hip_event start = NULL, stop = NULL;
     if (CALL(&v, hipEventCreate, &start) && CALL(&v, hipEventCreate, &stop) &&

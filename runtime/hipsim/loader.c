@@ -96,7 +96,7 @@ static wf_hip_error check_image(const module *m)
     if (!m->code)
         return wf_hipSuccess;
     wf_digest now = is_mapped(m->code, m->bytes) ? wf_digest_of(m->code, m->bytes) : (wf_digest){0};
-    if (now.low != m->digest.low || now.high != m->digest.high)
+    if (!wf_digest_equal(now, m->digest))
         return FAIL(wf_hipErrorInvalidImage,
                     "the module's image was freed or changed; HIP does not copy it, so it "
                     "must stay as it is until hipModuleUnload");

@@ -118,6 +118,8 @@ static void bad_arguments_are_refused(wf_device *device)
     REFUSED(wf_launch(p, device, ARGS(BUFFERS(x, y), DIMS(-1))), WF_ERR_SHAPE, "dim n is -1");
     REFUSED(wf_launch(p, device, ARGS(BUFFERS(x, y), DIMS(INT64_MAX))), WF_ERR_LIMIT, "overflows");
     REFUSED(wf_launch(p, device, ARGS(BUFFERS(x, y), DIMS(INT64_C(1) << 58))), WF_ERR_LIMIT, "overflows");
+    REFUSED(wf_inspect(p, &(int64_t){INT64_C(1) << 54}, 1, &(wf_program_info *){0}), WF_ERR_LIMIT,
+            "more than a grid holds");
     REFUSED(wf_launch(p, device, ARGS(BUFFERS(NULL, y), DIMS(1))), WF_ERR_ARGUMENT, "pointer of x is null");
     REFUSED(wf_launch(p, device, ARGS(BUFFERS((char *)x + 2, y), DIMS(1))), WF_ERR_ARGUMENT, "aligned to 4");
     CHECK(y[0] == 7);
