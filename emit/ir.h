@@ -13,7 +13,7 @@ typedef struct LLVMOpaqueValue *wf_ir;
 typedef struct LLVMOpaqueBasicBlock *wf_block;
 typedef struct wf_builder wf_builder;
 
-/* A wf_dtype that is its own compute type (bool is one bit; i8 and u8 are 32 bits, kept sign- and
+/* A wf_dtype that is its own compute type (bool is one bit; narrower integers are 32 bits, kept sign- or
  * zero-extended), or WF_POINTER, to global memory. Indices are WF_I32 or WF_I64. */
 typedef int wf_type;
 enum { WF_POINTER = WF_DTYPE_COUNT };
@@ -105,8 +105,15 @@ wf_ir wf_ir_fold(wf_builder *b, wf_combine how, wf_type type, const wf_chunk *ch
 wf_ir wf_ir_dot(wf_builder *b, wf_type type, const wf_chunk *x, const wf_chunk *y, int count);
 /* The contract's cast: rounds once to `to`, which may be any plain dtype, and gives its compute type. */
 wf_chunk wf_ir_cast(wf_builder *b, wf_type from, wf_dtype to, wf_chunk x);
-/* The bits of each f32, as an i32. */
-wf_chunk wf_ir_bits(wf_builder *b, wf_chunk x);
+/* Between floats and the integers that hold their bits in a format. A narrow format rounds. */
+wf_chunk wf_ir_bits(wf_builder *b, wf_dtype format, wf_chunk x);
+wf_chunk wf_ir_from_bits(wf_builder *b, wf_dtype format, wf_chunk x);
+/* An integer of `type` from two or four equal parts, the lowest first. An i64 has two. */
+wf_chunk wf_ir_join(wf_builder *b, wf_type type, const wf_chunk *parts, int count);
+/* From an integer and an i32 place, the part of `type` at that place. */
+wf_chunk wf_ir_part(wf_builder *b, wf_type type, const wf_chunk *operands);
+/* From words low, high and picks: byte i is the byte of high:low that byte i of picks names, from 0 to 7. */
+wf_chunk wf_ir_pick(wf_builder *b, const wf_chunk *operands);
 
 typedef struct {
     wf_ir base;

@@ -5,7 +5,7 @@ static wf_type slot_type(const wf_schedule *schedule, wf_slot slot)
     if (slot.kind != WF_SLOT_SCALAR)
         return WF_POINTER;
     wf_dtype type = wf_dtypes[schedule->dag->scalars.at[slot.number].dtype].compute;
-    return wf_dtypes[type].bytes == 1 ? WF_I32 : (wf_type)type;
+    return wf_dtypes[type].bytes < 4 ? WF_I32 : (wf_type)type;
 }
 
 /* The kernel's first parameters are the slots of each range's plan in turn. Gives those of one, and after

@@ -80,7 +80,10 @@ WF_API void wf_set_log(wf_log_callback callback, void *user);
 typedef enum {
     WF_F64, WF_F32, WF_F16, WF_BF16, WF_F8E4M3FN, WF_F8E4M3FNUZ, WF_F8E5M2, WF_F8E5M2FNUZ,
     WF_I64, WF_I32, WF_I8, WF_U8, WF_BOOL,
-    WF_PTQ1_0, WF_Q8_1 /* block types: a run of the last axis is stored together */
+    WF_PTQ1_0, WF_Q8_1, /* block types: a run of the last axis is stored together */
+    WF_I16, WF_U16, WF_U32,
+    WF_Q8_0, WF_Q4_0, WF_Q4_1, WF_Q5_0, WF_Q5_1, WF_Q2_K, WF_Q3_K, WF_Q4_K, WF_Q5_K, WF_Q6_K, /* GGUF's block types */
+    WF_IQ4_NL, WF_IQ4_XS, WF_MXFP4, WF_TQ1_0, WF_TQ2_0
 } wf_dtype;
 
 /* For device code, which cannot ask. */
@@ -166,6 +169,10 @@ WF_API wf_value wf_unary(wf_trace *t, wf_op op, wf_value x);
 WF_API wf_value wf_binary(wf_trace *t, wf_op op, wf_value a, wf_value b);
 WF_API wf_value wf_ternary(wf_trace *t, wf_op op, wf_value a, wf_value b, wf_value c);
 WF_API wf_value wf_cast(wf_trace *t, wf_value x, wf_dtype dtype);
+/* The same bytes as another dtype, which may be a block type. Another width scales the last axis. */
+WF_API wf_value wf_bitcast(wf_trace *t, wf_value x, wf_dtype dtype);
+/* The f32 values of a block type. They are decoded inside the kernels that use them. */
+WF_API wf_value wf_dequantize(wf_trace *t, wf_value blocks);
 /* The axis stays, with size 1. */
 WF_API wf_value wf_reduce(wf_trace *t, wf_op op, wf_value x, int axis);
 /* `weight` and `bias` may be WF_NO_VALUE. */
@@ -433,8 +440,9 @@ WF_API wf_status wf_cache_clear(uint32_t caches);
 /* ---- Intrinsics: hand-written kernels as nodes of a trace ----
  *
  * An intrinsic sees each tensor as dense and row-major, in the type it is computed in: float for f32 and the
- * narrower floats, and 32-bit words for the block types. Views and elementwise work on its operands and its
- * result are fused into the wf_load and wf_store calls of its device code. */
+ * narrower floats, and 32-bit words for the block types (or 16 or 8 bits at a time, if a block's size needs
+ * that). Views and elementwise work on its operands and its result are fused into the wf_load and wf_store
+ * calls of its device code. */
 
 typedef struct wf_intrinsic_call wf_intrinsic_call;
 struct wf_intrinsic_call {

@@ -40,7 +40,9 @@ void wf_check_plain(wf_recorder *r, wf_dtype dtype)
     wf_check_dtype(r, dtype);
     if (wf_dtypes[dtype].kind == WF_KIND_BLOCK)
         wf_refuse(r, WF_ERR_DTYPE,
-                  "%s is a block type, which only views, gather, results and intrinsics take",
+                  "%s is a block type, which only views, gather, results and intrinsics take; use dequantize "
+                  "to read "
+                  "its values, or bitcast for its bytes",
                   wf_dtypes[dtype].name);
 }
 

@@ -25,7 +25,8 @@ typedef struct {
     /* What a pointwise op, reduction or norm converts its operands to (without rounding to a narrow float)
      * before it works on them. Unlike `dtype` for a comparison, say. The condition of `where` and the operand
      * of `logical_not` are tested against zero instead, and `cast` takes its operand as it is. The parts of a
-     * concat are converted likewise. A product does round its operands to it. */
+     * concat are converted likewise. A product does round its operands to it. For bitcast and dequantize it
+     * is the operand's own dtype. */
     wf_dtype operand_dtype;
     wf_ref args[WF_MAX_OPERANDS]; /* a concat has two; a norm has x[, weight[, bias]] */
     const wf_size *shape;

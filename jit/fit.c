@@ -51,12 +51,11 @@ static bool as_size(wf_recorder *r, wf_ref ref, int *budget, wf_size *size)
 
 static void require_fit(wf_recorder *r, wf_size size, wf_dtype dtype)
 {
-    int64_t span = INT64_C(1) << 8 * wf_dtypes[dtype].bytes, least = dtype == WF_U8 ? 0 : -span / 2;
     char what[96];
     snprintf(what, sizeof what, "a size must fit %s, unless the other operand is cast to a wider dtype",
              wf_dtypes[dtype].name);
-    wf_require(r, least, size, what);
-    wf_require(r, size, least + span - 1, what);
+    wf_require(r, wf_least_integer(dtype), size, what);
+    wf_require(r, size, wf_largest_integer(dtype), what);
 }
 
 static bool fits(wf_recorder *r, wf_ref ref, wf_dtype dtype, bool may_refuse)

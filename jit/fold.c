@@ -72,7 +72,7 @@ static wf_ref same_values(const wf_recorder *r, const wf_node *node)
     case WF_OP_CEIL:
     case WF_OP_ROUND: return wf_dtype_is_float(node->dtype) ? WF_NO_REF : a;
     case WF_OP_ABS:
-    case WF_OP_RELU: return node->dtype == WF_BOOL || node->dtype == WF_U8 ? a : WF_NO_REF;
+    case WF_OP_RELU: return wf_dtypes[node->dtype].is_unsigned ? a : WF_NO_REF;
     case WF_OP_ADD: return operand_is(r, node, 1, -0.0) ? a : operand_is(r, node, 0, -0.0) ? b : WF_NO_REF;
     case WF_OP_SUB: return operand_is(r, node, 1, 0) ? a : WF_NO_REF;
     case WF_OP_MUL: return operand_is(r, node, 1, 1) ? a : operand_is(r, node, 0, 1) ? b : WF_NO_REF;

@@ -16,9 +16,12 @@ wf_dtype wf_promote(wf_dtype a, wf_dtype b)
     const wf_dtype_info *x = &wf_dtypes[a], *y = &wf_dtypes[b];
     if (x->kind != y->kind)
         return x->kind > y->kind ? a : b;
-    if (a == b || x->bytes != y->bytes)
-        return x->bytes > y->bytes ? a : b;
-    return x->kind == WF_KIND_FLOAT ? WF_F32 : WF_I32; /* neither holds the other */
+    const wf_dtype_info *wide = x->bytes > y->bytes ? x : y, *narrow = wide == x ? y : x;
+    if (a == b || (x->bytes != y->bytes && (narrow->is_unsigned || !wide->is_unsigned)))
+        return wide == x ? a : b;
+    return x->kind == WF_KIND_FLOAT ? WF_F32
+           : wide->bytes == 4       ? WF_I64
+                                    : WF_I32; /* neither holds the other */
 }
 
 static wf_dtype default_float(wf_tier tier) { return tier == WF_TIER_LITERAL ? WF_F64 : WF_F32; }
@@ -199,6 +202,7 @@ static const wf_intrinsic *find_intrinsic(wf_recorder *r, const char *name)
     if (intrinsic)
         return intrinsic;
     wf_suggestion suggestion = {.word = name};
+    wf_consider(&suggestion, wf_ops[WF_OP_DEQUANTIZE].name); /* wf_call takes it too */
     while ((intrinsic = wf_next_intrinsic(intrinsic)))
         wf_consider(&suggestion, intrinsic->name);
     wf_refuse(r, WF_ERR_ARGUMENT, "no intrinsic '%s' is registered%s", name, suggestion.hint);

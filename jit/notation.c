@@ -148,7 +148,7 @@ static void print_attributes(wf_text *text, const wf_dag *dag, const wf_node *no
         put(text, ", ");
         wf_print_shape(text, dag, node->rank, axes);
     }
-    if (node->op == WF_OP_CAST)
+    if (node->op == WF_OP_CAST || node->op == WF_OP_BITCAST)
         wf_text_printf(text, ", %s", wf_dtypes[node->dtype].name);
     if (node->op != WF_OP_CALL && strstr(wf_ops[node->op].parameters, "axis"))
         wf_text_printf(text, ", axis=%d", node->axis);

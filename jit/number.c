@@ -76,8 +76,7 @@ static int64_t float_to_integer(double x, wf_dtype to)
 {
     if (to == WF_BOOL)
         return x != 0;
-    int64_t most = to == WF_U8 ? UINT8_MAX : INT64_MAX >> (64 - 8 * wf_dtypes[to].bytes);
-    int64_t least = to == WF_U8 ? 0 : -most - 1;
+    int64_t most = wf_largest_integer(to), least = wf_least_integer(to);
     return isnan(x) ? 0 : x >= (double)most ? most : x <= (double)least ? least : (int64_t)x;
 }
 
@@ -85,6 +84,9 @@ static int64_t integer_to_integer(int64_t x, wf_dtype to)
 {
     switch (to) {
     case WF_I32: return (int32_t)x;
+    case WF_U32: return (uint32_t)x;
+    case WF_I16: return (int16_t)x;
+    case WF_U16: return (uint16_t)x;
     case WF_I8: return (int8_t)x;
     case WF_U8: return (uint8_t)x;
     case WF_BOOL: return x != 0;
@@ -124,6 +126,9 @@ void wf_numbers_load(wf_number *x, size_t count, wf_dtype dtype, const char *mem
     case WF_F16:
     case WF_BF16: LOAD(uint16_t, f, decode(dtype, stored)) break;
     case WF_I32: LOAD(int32_t, i, stored) break;
+    case WF_U32: LOAD(uint32_t, i, stored) break;
+    case WF_I16: LOAD(int16_t, i, stored) break;
+    case WF_U16: LOAD(uint16_t, i, stored) break;
     case WF_I8:
     case WF_U8:
     case WF_BOOL: LOAD(uint8_t, i, integer_to_integer(stored, dtype)) break;
@@ -145,7 +150,10 @@ void wf_numbers_store(const wf_number *x, size_t count, wf_dtype dtype, char *me
     case WF_F32: STORE(float, x[i].f) break;
     case WF_F16:
     case WF_BF16: STORE(uint16_t, encode(dtype, x[i].f)) break;
-    case WF_I32: STORE(int32_t, x[i].i) break;
+    case WF_I32:
+    case WF_U32: STORE(uint32_t, x[i].i) break;
+    case WF_I16:
+    case WF_U16: STORE(uint16_t, x[i].i) break;
     case WF_I8:
     case WF_U8:
     case WF_BOOL: STORE(uint8_t, x[i].i) break;

@@ -85,6 +85,8 @@ enum {
     X(RMSNORM,   "rmsnorm",   NORM, 2, "x, w=1, eps=1e-5", WF_FUNCTION, "x w / sqrt(mean(x x) + eps)") \
     X(LAYERNORM, "layernorm", NORM, 3, "x, w=1, b=0, eps=1e-5", WF_FUNCTION, "rmsnorm(x - mean(x), w) + b") \
     X(MATMUL,    "matmul",    PRODUCT, 2, "a, b", WF_INEXACT | WF_YIELDS_NAME, "NumPy's a @ b, for rank 2 and up") \
+    X(BITCAST,   "bitcast",   BYTES, 1, "x, dtype", WF_YIELDS_NAME, "the same bytes; another width scales the last axis") \
+    X(DEQUANTIZE, "dequantize", BYTES, 1, "a", 0, "the f32 values of a block type") \
     X(INPUT,     "input",     LEAF, 0, NULL, 0, NULL) \
     X(SCALAR,    "scalar",    LEAF, 0, NULL, 0, NULL) \
     X(CONSTANT,  "constant",  LEAF, 0, NULL, 0, NULL) \
@@ -113,6 +115,7 @@ typedef enum {
     WF_CLASS_NORM,
     WF_CLASS_VIEW, /* concat and gather included */
     WF_CLASS_PRODUCT,
+    WF_CLASS_BYTES, /* the last axis is read as it lies in memory */
     WF_CLASS_CALL
 } wf_op_class;
 

@@ -1,13 +1,15 @@
 /* record_calls.c: the recording calls of wavefuse.h. Each only packs its arguments for a rule. */
 #include "jit/recorder.h"
 
+#include <string.h>
+
 wf_value wf_record_op(wf_trace *t, const wf_step *step)
 {
     static wf_rule *const rules[] = {
         [WF_CLASS_LEAF] = wf_rule_leaf,           [WF_CLASS_POINTWISE] = wf_rule_pointwise,
         [WF_CLASS_REDUCTION] = wf_rule_reduction, [WF_CLASS_NORM] = wf_rule_norm,
-        [WF_CLASS_VIEW] = wf_rule_view,           [WF_CLASS_CALL] = wf_rule_call,
-        [WF_CLASS_PRODUCT] = wf_rule_product};
+        [WF_CLASS_VIEW] = wf_rule_view,           [WF_CLASS_BYTES] = wf_rule_bytes,
+        [WF_CLASS_CALL] = wf_rule_call,           [WF_CLASS_PRODUCT] = wf_rule_product};
     return wf_record(t, wf_ops[step->op].name, rules[wf_ops[step->op].kind], step);
 }
 
@@ -103,6 +105,16 @@ wf_value wf_cast(wf_trace *t, wf_value x, wf_dtype dtype)
     return RECORD(t, WF_OP_CAST, .count = 1, .operands = &x, .dtype = dtype);
 }
 
+wf_value wf_bitcast(wf_trace *t, wf_value x, wf_dtype dtype)
+{
+    return RECORD(t, WF_OP_BITCAST, .count = 1, .operands = &x, .dtype = dtype);
+}
+
+wf_value wf_dequantize(wf_trace *t, wf_value blocks)
+{
+    return RECORD(t, WF_OP_DEQUANTIZE, .count = 1, .operands = &blocks);
+}
+
 wf_value wf_rmsnorm(wf_trace *t, wf_value x, wf_value weight, double eps)
 {
     wf_value operands[] = {x, weight};
@@ -155,7 +167,9 @@ wf_value wf_gather(wf_trace *t, wf_value table, wf_value index)
 
 wf_value wf_call(wf_trace *t, const char *name, int count, const wf_value *operands, const int64_t *attribute)
 {
-    return RECORD(t, WF_OP_CALL, .name = name, .count = count, .operands = operands, .attribute = attribute);
+    bool decodes = name && strcmp(name, wf_ops[WF_OP_DEQUANTIZE].name) == 0;
+    return RECORD(t, decodes ? WF_OP_DEQUANTIZE : WF_OP_CALL, .name = name, .count = count,
+                  .operands = operands, .attribute = attribute);
 }
 
 wf_status wf_value_type(wf_trace *t, wf_value x, wf_tensor_type *type)

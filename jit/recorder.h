@@ -148,6 +148,7 @@ wf_tensor_type wf_gathered_type(wf_recorder *r, wf_ref table, wf_ref index);
 wf_rule wf_rule_pointwise, wf_rule_reduction, wf_rule_norm, wf_rule_call; /* infer.c */
 wf_rule wf_rule_product;                                                  /* product.c */
 wf_rule wf_rule_leaf, wf_rule_view;                                       /* views.c */
+wf_rule wf_rule_bytes;                                                    /* bytes.c */
 /* declarations.c. `require` takes start <= stop, and `name` gives operand 0 a name. */
 wf_rule wf_rule_dim, wf_rule_size_op, wf_rule_input, wf_rule_scalar, wf_rule_output, wf_rule_store,
     wf_rule_require, wf_rule_name;

@@ -21,8 +21,6 @@ static bool has_shape(const wf_node *x, const wf_tensor_type *type)
     return x->rank == type->rank && memcmp(x->shape, type->shape, x->rank * sizeof(wf_size)) == 0;
 }
 
-static bool is_block(wf_dtype dtype) { return wf_dtypes[dtype].kind == WF_KIND_BLOCK; }
-
 wf_tensor_type wf_given_shape(wf_recorder *r, wf_dtype dtype, const wf_step *step)
 {
     wf_check_rank(r, step->rank, step->shape);
@@ -104,7 +102,7 @@ static wf_ref permute(wf_recorder *r, wf_ref x, const wf_step *step)
         node.axes[i] = merges ? from->axes[axis] : (uint8_t)axis;
         moves |= node.axes[i] != i;
     }
-    if (is_block(to.dtype) && node.axes[to.rank - 1] != to.rank - 1)
+    if (wf_is_block(to.dtype) && node.axes[to.rank - 1] != to.rank - 1)
         wf_refuse(r, WF_ERR_SHAPE, "%s comes in blocks of the last axis, which must stay last",
                   wf_dtypes[to.dtype].name);
     return moves ? add_view(r, node, &to) : node.args[0];
@@ -159,7 +157,7 @@ static wf_ref slice(wf_recorder *r, wf_ref x, const wf_step *step)
     node.stop = slice_bound(r, step->stop, to.shape[node.axis]);
     node.stop = decide_at_most(r, node.start, node.stop) ? node.stop : node.start;
     wf_size length = wf_size_ceil_div(sizes, wf_size_sub(sizes, node.stop, node.start), node.step);
-    if (is_block(to.dtype) && node.axis == to.rank - 1) {
+    if (wf_is_block(to.dtype) && node.axis == to.rank - 1) {
         if (node.step != 1)
             wf_refuse(r, WF_ERR_SHAPE, "%s comes in blocks, so the step must be 1", wf_dtypes[to.dtype].name);
         wf_require_blocks(r, to.dtype, node.start, "the start");
@@ -212,7 +210,7 @@ static wf_ref concat(wf_recorder *r, wf_ref x, const wf_step *step)
             wf_refuse(r, WF_ERR_SHAPE, "shapes %s and %s may differ on axis %d alone",
                       wf_shape_text(r, first->rank, first->shape), wf_shape_text(r, part->rank, part->shape),
                       axis);
-        if (part->dtype != dtype && (is_block(dtype) || is_block(part->dtype)))
+        if (part->dtype != dtype && (wf_is_block(dtype) || wf_is_block(part->dtype)))
             wf_refuse(r, WF_ERR_DTYPE, "%s and %s do not mix: a block type joins only itself",
                       wf_dtypes[dtype].name, wf_dtypes[part->dtype].name);
         dtype = wf_promote(dtype, part->dtype);
@@ -225,7 +223,7 @@ wf_tensor_type wf_gathered_type(wf_recorder *r, wf_ref table_ref, wf_ref index_r
     const wf_node *table = wf_node_at(r, table_ref), *index = wf_node_at(r, index_ref);
     if (wf_dtypes[index->dtype].kind != WF_KIND_INT)
         wf_refuse(r, WF_ERR_DTYPE, "the index is %s; cast it to an integer", wf_dtypes[index->dtype].name);
-    if (table->rank <= is_block(table->dtype))
+    if (table->rank <= wf_is_block(table->dtype))
         wf_refuse(r, WF_ERR_SHAPE, "the table is %s%s, which has no rows to index",
                   wf_dtypes[table->dtype].name, wf_shape_text(r, table->rank, table->shape));
     wf_check_rank(r, index->rank + table->rank - 1, table->shape);

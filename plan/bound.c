@@ -51,6 +51,15 @@ static bool is_leaf(const wf_primitive *prim)
     return prim->anchor || prim->node.op == WF_OP_INPUT || prim->node.op == WF_OP_SCALAR;
 }
 
+/* The views inside a block type's formula are few for each of its steps, and must not force weights into
+ * memory. */
+static bool counts(const bounder *b, wf_ref ref)
+{
+    const wf_primitive *prim = wf_prim(b->p, ref);
+    return wf_op_row(prim->node.op)->kind != WF_CLASS_VIEW ||
+           b->p->dag->nodes.at[prim->origin].op != WF_OP_DEQUANTIZE;
+}
+
 static bool first_visit(bounder *b, uint64_t key)
 {
     size_t at = key % SEEN_CELLS;
@@ -110,7 +119,7 @@ static void count_operands(bounder *b, wf_ref ref, const place *at)
         place own = operand_place(b, ref, i, at);
         if (!first_visit(b, key_of(&own, node->args[i])))
             continue;
-        b->total.nodes++;
+        b->total.nodes += counts(b, node->args[i]);
         if (is_leaf(wf_prim(b->p, node->args[i])))
             b->total.leaves += first_visit(b, wf_mix(0, node->args[i]));
         else
@@ -121,7 +130,7 @@ static void count_operands(bounder *b, wf_ref ref, const place *at)
 static cost cost_of(bounder *b, wf_ref ref)
 {
     const wf_node *node = &wf_prim(b->p, ref)->node;
-    cost estimate = {1, 0};
+    cost estimate = {counts(b, ref), 0};
     for (int i = 0; i < node->arity; i++) {
         cost operand = is_leaf(wf_prim(b->p, node->args[i])) ? (cost){1, 1} : b->costs[node->args[i]];
         estimate.nodes += operand.nodes;

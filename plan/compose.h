@@ -16,7 +16,10 @@ typedef struct {
     wf_ref *rounded; /* 0, or its last rounding for a product, which the next may share */
 } composer;
 
-static inline wf_dtype plain_dtype(wf_dtype dtype) { return wf_is_block(dtype) ? WF_I32 : dtype; }
+static inline wf_dtype plain_dtype(wf_dtype dtype)
+{
+    return wf_is_block(dtype) ? wf_bits_dtype(dtype) : dtype;
+}
 static inline wf_dtype compute_type(wf_dtype dtype) { return wf_dtypes[plain_dtype(dtype)].compute; }
 
 static inline const wf_node *node_of(const composer *x, wf_ref ref) { return &wf_prim(x->p, ref)->node; }
@@ -58,10 +61,10 @@ static inline wf_ref cast(composer *x, wf_ref value, wf_dtype to)
     return wf_add_primitive(x->p, node, to, x->origin);
 }
 
-/* A pointwise primitive whose operands, the last one at least, have the type that it works in. */
-static inline wf_ref apply(composer *x, int op, int arity, const wf_ref *args)
+/* A pointwise primitive that gives values of `dtype`. */
+static inline wf_ref apply_as(composer *x, int op, wf_dtype dtype, int arity, const wf_ref *args)
 {
-    wf_node node = {.op = (wf_opcode)op, .arity = (uint8_t)arity, .dtype = type_of(x, args[arity - 1])};
+    wf_node node = {.op = (wf_opcode)op, .arity = (uint8_t)arity, .dtype = compute_type(dtype)};
     for (int i = 0; i < arity; i++) {
         node.args[i] = args[i];
         node.rank = (uint8_t)wf_max(node.rank, node_of(x, args[i])->rank);
@@ -77,11 +80,22 @@ static inline wf_ref apply(composer *x, int op, int arity, const wf_ref *args)
         }
     }
     node.shape = shape;
-    if (op == WF_OP_EQ || op == WF_OP_NE || op == WF_OP_LT)
-        node.dtype = WF_BOOL;
-    if (op == WF_OP_BITS)
-        node.dtype = WF_I32;
-    return add(x, node);
+    return wf_add_primitive(x->p, node, dtype, x->origin);
+}
+
+/* One whose operands, the last at least, have the type that it works in. */
+static inline wf_ref apply(composer *x, int op, int arity, const wf_ref *args)
+{
+    bool compares = op == WF_OP_EQ || op == WF_OP_NE || op == WF_OP_LT;
+    return apply_as(x, op, compares ? WF_BOOL : type_of(x, args[arity - 1]), arity, args);
+}
+
+/* The bits of a float, once it is rounded to `format`. */
+static inline wf_ref bits_of(composer *x, wf_ref value, wf_dtype format)
+{
+    wf_ref bits = apply_as(x, WF_OP_BITS, wf_bits_dtype(format), 1, &value);
+    wf_prim(x->p, bits)->node.number.i = format;
+    return bits;
 }
 
 static inline wf_ref unary(composer *x, int op, wf_ref a) { return apply(x, op, 1, &a); }

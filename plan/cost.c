@@ -91,6 +91,8 @@ static double float_instructions(int op)
     switch (op) {
     case WF_OP_NEG:
     case WF_OP_ABS:
+    case WF_OP_JOIN:
+    case WF_OP_PART:
     case WF_OP_BITS: return 0.25; /* mostly a modifier of the next instruction */
     case WF_OP_EXP_OF_NEGATIVE:
     case WF_OP_EXP2:

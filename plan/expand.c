@@ -1,7 +1,7 @@
 /* expand.c: rewrites the DAG as primitives. Norms become reductions and pointwise work, conversions become
- * explicit, block types become words, empty tensors go, and each result becomes a store. */
+ * explicit, block types become integers, empty tensors go, and each result becomes a store. */
 #include "jit/intrinsic.h"
-#include "plan/compose.h"
+#include "plan/bytes.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -48,7 +48,7 @@ static wf_ref mean(composer *x, wf_ref value, int axis)
 /* An i32 that orders as the f32 does, with the zeros equal and NaN on top. */
 static wf_ref ordered_bits(composer *x, wf_ref value)
 {
-    wf_ref bits = unary(x, WF_OP_BITS, binary(x, WF_OP_ADD, value, constant(x, WF_F32, 0)));
+    wf_ref bits = bits_of(x, binary(x, WF_OP_ADD, value, constant(x, WF_F32, 0)), WF_F32);
     wf_ref top = constant(x, WF_I32, INT32_MAX);
     wf_ref sign = binary(x, WF_OP_SHR, bits, constant(x, WF_I32, 31));
     wf_ref ordered = binary(x, WF_OP_BIT_XOR, bits, binary(x, WF_OP_BIT_AND, sign, top));
@@ -68,6 +68,8 @@ static wf_ref argmax(composer *x, wf_ref value, int axis)
     }
     /* One pass: the value in the high half of a key, and in the low half its position, inverted. */
     wf_ref low = integer(x, UINT32_MAX);
+    if (like.dtype == WF_U32) /* the high half has a sign */
+        value = binary(x, WF_OP_BIT_XOR, cast(x, value, WF_I32), constant(x, WF_I32, INT32_MIN));
     wf_ref key = cast(x, like.dtype == WF_F32 ? ordered_bits(x, value) : value, WF_I64);
     key = binary(x, WF_OP_SHL, key, integer(x, 32));
     key = binary(x, WF_OP_BIT_OR, key, binary(x, WF_OP_BIT_XOR, at, low));
@@ -215,10 +217,10 @@ static wf_ref expand_node(composer *x, const wf_node *source)
         node.args[i] = x->expanded[source->args[i]];
     if (wf_is_block(source->dtype)) {
         wf_size *shape = copy_shape(x, source);
-        shape[node.rank - 1] = wf_in_words(x->p->sizes, source->dtype, shape[node.rank - 1]);
+        shape[node.rank - 1] = wf_in_units(x->p->sizes, source->dtype, shape[node.rank - 1]);
         node.shape = shape;
         if (node.op == WF_OP_SLICE && node.axis == node.rank - 1)
-            node.start = wf_in_words(x->p->sizes, source->dtype, node.start);
+            node.start = wf_in_units(x->p->sizes, source->dtype, node.start);
     }
     if (wf_size_product(x->p->sizes, node.shape, node.rank) == 0)
         return filled(x, node, 0);
@@ -228,7 +230,10 @@ static wf_ref expand_node(composer *x, const wf_node *source)
                                 x->origin);
     case WF_CLASS_VIEW: return expand_view(x, node);
     case WF_CLASS_PRODUCT: return expand_product(x, node, source);
-    case WF_CLASS_CALL: return expand_call(x, node);
+    case WF_CLASS_BYTES:
+        return (node.op == WF_OP_BITCAST ? wf_expand_bitcast : wf_expand_dequantize)(x, source, &node);
+    case WF_CLASS_CALL:
+        return wf_quantizes_by_formula(x->p, &node) ? wf_expand_quantize(x, &node) : expand_call(x, node);
     default: return node.op == WF_OP_CAST ? cast(x, node.args[0], source->dtype) : expand_arithmetic(x, node);
     }
 }
@@ -245,6 +250,12 @@ static wf_ref copy_of(composer *x, wf_ref value, wf_dtype stored)
     return wf_add_primitive(x->p, copy, stored, x->origin);
 }
 
+/* A narrow float may be written as the integer that has its bits. */
+static wf_dtype written_as(const wf_layout *layout, wf_dtype type)
+{
+    return type == compute_type(layout->type.dtype) ? layout->type.dtype : type;
+}
+
 /* A store runs over its own shape, which a reshape may set apart from the buffer's. */
 static wf_node store_node(composer *x, const wf_result *result)
 {
@@ -253,8 +264,9 @@ static wf_node store_node(composer *x, const wf_result *result)
     x->origin = result->value;
     if (type_of(x, value) != compute_type(layout->type.dtype))
         value = cast(x, value, layout->type.dtype);
+    value = wf_before_bitcast(x, value, layout->type.dtype);
     if (layout->buffered)
-        value = copy_of(x, value, layout->type.dtype);
+        value = copy_of(x, value, written_as(layout, type_of(x, value)));
     wf_node node = {.op = WF_OP_STORE,
                     .arity = 1,
                     .args = {value},
@@ -311,7 +323,8 @@ static void add_stores(composer *x)
     qsort(stores, count, sizeof *stores, by_turn);
     for (const pending_store *s = stores; s < stores + count; s++) {
         const wf_layout *layout = &x->p->layouts[s->node.decl];
-        wf_ref ref = wf_add_primitive(x->p, s->node, layout->type.dtype, dag->results.at[s->result].value);
+        wf_ref ref = wf_add_primitive(x->p, s->node, written_as(layout, s->node.dtype),
+                                      dag->results.at[s->result].value);
         wf_prim(x->p, ref)->buffered = layout->buffered;
     }
 }
@@ -377,7 +390,7 @@ wf_status wf_expand_dag(wf_planner *p)
         wf_primitive *last = wf_prim(p, x.expanded[x.origin]);
         wf_op_class kind = wf_ops[source->op].kind;
         if (p->request->flags & WF_UNFUSED && last->origin == x.origin && kind != WF_CLASS_LEAF &&
-            kind != WF_CLASS_VIEW)
+            kind != WF_CLASS_VIEW && source->op != WF_OP_BITCAST)
             last->anchor = true;
     }
     add_stores(&x);

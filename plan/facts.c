@@ -45,7 +45,10 @@ static bool makes_plain_nans(const wf_step *step)
     switch (step->kind) {
     case WF_STEP_CONSTANT: return !isnan(step->number.f);
     case WF_STEP_LOAD: return step->dtype == WF_BF16;
-    case WF_STEP_OP: return !step->intrinsic && step->type == WF_F32 && wf_dtypes[step->dtype].bytes != 1;
+    case WF_STEP_OP:
+        if (step->op == WF_OP_FROM_BITS)
+            return step->dtype == WF_BF16;
+        return !step->intrinsic && step->type == WF_F32 && wf_dtypes[step->dtype].bytes != 1;
     case WF_STEP_REDUCE: return step->type == WF_F32;
     default: return false;
     }

@@ -3,12 +3,12 @@
 
 #include <string.h>
 
-wf_size wf_in_words(wf_sizes *sizes, wf_dtype dtype, wf_size elements)
+wf_size wf_in_units(wf_sizes *sizes, wf_dtype dtype, wf_size elements)
 {
     wf_size blocks;
     if (!wf_size_divides(sizes, elements, wf_dtypes[dtype].elements, &blocks))
         blocks = wf_size_div(sizes, elements, wf_dtypes[dtype].elements);
-    return wf_size_mul(sizes, blocks, wf_dtypes[dtype].bytes / 4);
+    return wf_size_mul(sizes, blocks, wf_dtypes[dtype].bytes / wf_dtypes[wf_bits_dtype(dtype)].bytes);
 }
 
 bool wf_needs_index64(const wf_planner *p, wf_size bytes)
@@ -22,10 +22,10 @@ static wf_layout layout_of(wf_sizes *sizes, const wf_buffer *buffer)
     memcpy(layout.strides, buffer->strides, sizeof layout.strides);
     if (wf_is_block(buffer->type.dtype)) {
         int last = layout.type.rank - 1;
-        layout.type.dtype = WF_I32;
-        layout.type.shape[last] = wf_in_words(sizes, buffer->type.dtype, buffer->type.shape[last]);
+        layout.type.dtype = wf_bits_dtype(buffer->type.dtype);
+        layout.type.shape[last] = wf_in_units(sizes, buffer->type.dtype, buffer->type.shape[last]);
         for (int i = 0; i < last; i++)
-            layout.strides[i] = wf_in_words(sizes, buffer->type.dtype, buffer->strides[i]);
+            layout.strides[i] = wf_in_units(sizes, buffer->type.dtype, buffer->strides[i]);
     }
     return layout;
 }

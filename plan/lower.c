@@ -172,6 +172,7 @@ static uint32_t lower_pointwise(lowering *l, const wf_primitive *prim, const wf_
     step.op = node->op;
     step.dtype = prim->stored;
     step.intrinsic = node->intrinsic;
+    step.number = node->number;
     step.arity = node->arity;
     memcpy(step.args, args, sizeof args);
     return add_step(l, step);
@@ -433,7 +434,7 @@ static uint32_t lower_store(lowering *l, const wf_primitive *prim, const wf_inde
         step.guard = follow_index(l, node->args[1], type->shape, type->rank, position, WF_NONE, in_buffer);
     else
         wf_index_unflatten(l->p->ix, flat, type->shape, type->rank, in_buffer);
-    step.dtype = type->dtype;
+    step.dtype = prim->stored;
     step.index = address(l, node->decl, in_buffer);
     step.slot = wf_plan_slot(l->p, l->plan, WF_SLOT_BUFFER, node->decl);
     if (goes_against_loads(l, prim, &step))

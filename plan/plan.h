@@ -34,7 +34,11 @@ typedef enum { WF_STEP_KINDS(WF_STEP_ID) } wf_step_kind;
 /* Operations that only the planner makes. They follow those of jit/op.h. */
 #define WF_PLANNER_OPS(X)                                                                          \
     X(EXP_OF_NEGATIVE, "exp_of_negative", POINTWISE) /* see wf_ir_exp_of_negative */               \
-    X(BITS, "bits", POINTWISE)                       /* an f32 as an i32 */                        \
+    X(BITS, "bits", POINTWISE)                       /* a float's bits in the dtype `number` */    \
+    X(FROM_BITS, "from_bits", POINTWISE)             /* the float that has these bits */           \
+    X(JOIN, "join", POINTWISE)                       /* see wf_ir_join */                          \
+    X(PART, "part", POINTWISE)                       /* see wf_ir_part */                          \
+    X(PICK, "pick", POINTWISE)                       /* see wf_ir_pick */                          \
     X(COPY, "copy", POINTWISE)                       /* its operand, by way of the workspace */    \
     X(SOFTMAX_MAX, "softmax_max", REDUCTION)         /* a max that need not propagate NaN */       \
     X(SUM_OF_SQUARES, "sum_of_squares", REDUCTION)   /* with fused multiply-adds */                \
@@ -251,6 +255,8 @@ static inline wf_size wf_groups_in_pass(const wf_plan *plan, int pass)
 
 /* Where a split reduction's partial results start in their slot, in bytes. */
 wf_size wf_partials_offset(wf_sizes *sizes, const wf_plan *plan, uint32_t step);
+/* The scale of the fastest digit of `variable` in x; 0 if x has none. */
+wf_size wf_innermost_scale(wf_index x, int variable);
 /* Whether the last pass stores anything along the row. */
 bool wf_stores_along_row(const wf_plan *plan);
 /* Flags a step and all that it is computed from, back to reductions and products. WF_NONE is no step. */

@@ -29,7 +29,7 @@ typedef struct {
 } wf_fusion;
 
 typedef struct {
-    wf_node node;    /* `dtype` is a compute type; block types have become rows of i32 */
+    wf_node node;    /* `dtype` is a compute type; block types have become rows of integers */
     wf_dtype stored; /* the narrowest dtype that holds its values exactly */
     wf_size elements;
     wf_ref origin;
@@ -42,7 +42,7 @@ typedef struct {
     wf_fusion fused;
 } wf_primitive;
 
-/* A buffer of the DAG, with block types as rows of i32. */
+/* A buffer of the DAG, with block types as rows of integers. */
 typedef struct {
     wf_tensor_type type;
     wf_size strides[WF_MAX_RANK];
@@ -108,9 +108,8 @@ static inline wf_size wf_inner_length(wf_planner *p, const wf_node *node)
 }
 
 /* layout.c */
-static inline bool wf_is_block(wf_dtype dtype) { return wf_dtypes[dtype].kind == WF_KIND_BLOCK; }
-/* So many elements of a block type, as 32-bit words. */
-wf_size wf_in_words(wf_sizes *sizes, wf_dtype dtype, wf_size elements);
+/* So many elements of a block type, as so many of its wf_bits_dtype. */
+wf_size wf_in_units(wf_sizes *sizes, wf_dtype dtype, wf_size elements);
 bool wf_needs_index64(const wf_planner *p, wf_size bytes);
 void wf_read_layouts(wf_planner *p);
 
@@ -182,8 +181,6 @@ void wf_merge_softmax_passes(wf_plan *plan);
 bool wf_is_access(const wf_step *step);
 bool wf_writes(const wf_step *step);
 bool wf_writes_slot(const wf_plan *plan, uint32_t slot);
-/* The scale of the fastest digit of `variable` in x; 0 if x has none. */
-wf_size wf_innermost_scale(wf_index x, int variable);
 /* Whether the atom is `variable` or a digit of it, and then which. An extent of 0 is all that is left. */
 bool wf_axis_of(const wf_atom *atom, int variable, wf_axis *axis);
 /* For an access to a whole space with reductions: 1 if its memory runs across the reduced axis, -1 if along.

@@ -95,12 +95,21 @@ static double saving(study *s)
     return mostly_redone ? fmax(saved, busy - price / 10) : saved;
 }
 
+/* Quantized weights are never written out, however often they are read. */
+static bool is_of_weights(const study *s, wf_ref ref)
+{
+    const wf_node *node = &s->p->dag->nodes.at[wf_prim(s->p, ref)->origin];
+    while (node->op == WF_OP_CAST || (wf_ops[node->op].kind == WF_CLASS_VIEW && !wf_is_block(node->dtype)))
+        node = &s->p->dag->nodes.at[node->args[0]];
+    return node->op == WF_OP_DEQUANTIZE || (wf_is_block(node->dtype) && node->op != WF_OP_CALL);
+}
+
 static bool may_keep(const study *s, uint32_t step)
 {
     wf_ref ref = s->plan->primitives.at[step];
     return s->plan->steps.at[step].kind == WF_STEP_OP && ref != WF_NO_REF && !wf_prim(s->p, ref)->anchor &&
            !s->plan->facts[step].level && wf_prim(s->p, ref)->fused.reused && !is_kept(s, step) &&
-           values_of(s, ref) >= 2 * elements_of(s, ref);
+           !is_of_weights(s, ref) && values_of(s, ref) >= 2 * elements_of(s, ref);
 }
 
 /* Adds the value that saves most, and gives the saving of all; -INFINITY if there is none to add. */

@@ -111,7 +111,7 @@ wf_status wf_bind_dims(wf_binding *b, const wf_signature *signature, const int64
 static wf_status check_pointer(const wf_buffer *buffer, const void *pointer, int64_t span)
 {
     const wf_dtype_info *dtype = &wf_dtypes[buffer->type.dtype];
-    uintptr_t alignment = dtype->kind == WF_KIND_BLOCK ? sizeof(uint32_t) : (uintptr_t)dtype->bytes;
+    uintptr_t alignment = (uintptr_t)wf_dtypes[wf_bits_dtype(buffer->type.dtype)].bytes;
     if (!pointer)
         return wf_fail(WF_ERR_ARGUMENT, "the pointer of %s is null, but its tensor is not empty",
                        buffer->name);

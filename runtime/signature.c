@@ -50,6 +50,10 @@ static void add_read(deriver *d, wf_traffic *traffic, wf_ref value, wf_ref index
     if (value == WF_NO_REF)
         return;
     const wf_node *node = &d->dag->nodes.at[value];
+    while (wf_ops[node->op].kind == WF_CLASS_BYTES) { /* its users read its operand, row for row */
+        index = node->rank > 1 ? index : WF_NO_REF;
+        node = &d->dag->nodes.at[node->args[0]];
+    }
     if (node->op == WF_OP_INPUT)
         add_traffic(d, &traffic[node->decl].read, node->decl, index);
 }
@@ -60,7 +64,7 @@ static wf_traffic *count_traffic(deriver *d)
     wf_traffic *traffic = WF_NEW(d->arena, wf_traffic, dag->buffers.count);
     for (uint32_t i = 0; i < dag->nodes.count; i++) {
         const wf_node *node = &dag->nodes.at[i];
-        for (int k = 0; k < node->arity; k++)
+        for (int k = 0; k < node->arity && wf_ops[node->op].kind != WF_CLASS_BYTES; k++)
             add_read(d, traffic, node->args[k],
                      node->op == WF_OP_GATHER && k == 0 ? node->args[1] : WF_NO_REF);
     }

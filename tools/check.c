@@ -50,13 +50,19 @@ static double typical_magnitude(const tensor *t, size_t count)
     return t->info->type.dtype == WF_F64 ? DBL_MIN : FLT_MIN;
 }
 
+/* What quantised results are held in. */
+static bool is_short_integer(wf_dtype dtype)
+{
+    return format_of(dtype)->max > 1 && wf_dtype_bytes(dtype) <= 2;
+}
+
 /* How far the last rounding can move an element. */
 static double rounding_step(const tensor *want, size_t index, double value)
 {
     wf_dtype dtype = want->info->type.dtype;
     if (dtype == WF_Q8_1)
         return load_float(WF_F16, tensor_item(want, index / wf_dtype_elements(dtype))) + fabs(value) / 512;
-    if (dtype == WF_I8 || dtype == WF_U8)
+    if (is_short_integer(dtype))
         return 1;
     return is_float(dtype) && want->item_bytes <= 2 ? spacing(dtype, value) : 0;
 }
@@ -84,8 +90,7 @@ static verdict compare_values(const tensor *got, const tensor *want, double tole
 verdict compare(const tensor *got, const tensor *want, const wf_check_rule *rule)
 {
     wf_dtype dtype = got->info->type.dtype;
-    bool approximate =
-        is_float(dtype) || dtype == WF_Q8_1 || (rule->jumps && (dtype == WF_I8 || dtype == WF_U8));
+    bool approximate = is_float(dtype) || dtype == WF_Q8_1 || (rule->jumps && is_short_integer(dtype));
     verdict v =
         approximate && rule->tolerance ? compare_values(got, want, rule->tolerance) : compare_bits(got, want);
     v.stray_bytes = tensor_stray_bytes(got);

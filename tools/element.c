@@ -5,6 +5,8 @@
 
 #define NARROW(stored, fraction, exponent_bias, top, not_a_number, infinite) \
     {stored, 0, 0, fraction, exponent_bias, top, not_a_number, infinite}
+#define BLOCK(at, count, typical) \
+    {.npy = "|u1", .scales_at = (at), .scale_count = (count), .unscaled = (typical)}
 
 const element_format *format_of(wf_dtype dtype)
 {
@@ -19,11 +21,29 @@ const element_format *format_of(wf_dtype dtype)
         [WF_F8E5M2FNUZ] = NARROW("<f4", 2, 16, 0x7F, 0x80, false),
         [WF_I64] = {.npy = "<i8", .min = INT64_MIN, .max = INT64_MAX},
         [WF_I32] = {.npy = "<i4", .min = INT32_MIN, .max = INT32_MAX},
+        [WF_I16] = {.npy = "<i2", .min = INT16_MIN, .max = INT16_MAX},
+        [WF_U32] = {.npy = "<u4", .max = UINT32_MAX},
+        [WF_U16] = {.npy = "<u2", .max = UINT16_MAX},
         [WF_I8] = {.npy = "|i1", .min = INT8_MIN, .max = INT8_MAX},
         [WF_U8] = {.npy = "|u1", .max = UINT8_MAX},
         [WF_BOOL] = {.npy = "|b1", .max = 1},
-        [WF_PTQ1_0] = {.npy = "|u1"},
-        [WF_Q8_1] = {.npy = "|u1"},
+        [WF_PTQ1_0] = BLOCK(26, 1, 1),
+        [WF_Q8_1] = BLOCK(0, 1, 64),
+        [WF_Q8_0] = BLOCK(0, 1, 64),
+        [WF_Q4_0] = BLOCK(0, 1, 4),
+        [WF_Q4_1] = BLOCK(0, 2, 8),
+        [WF_Q5_0] = BLOCK(0, 1, 8),
+        [WF_Q5_1] = BLOCK(0, 2, 16),
+        [WF_Q2_K] = BLOCK(80, 2, 16),
+        [WF_Q3_K] = BLOCK(108, 1, 32),
+        [WF_Q4_K] = BLOCK(0, 2, 256),
+        [WF_Q5_K] = BLOCK(0, 2, 512),
+        [WF_Q6_K] = BLOCK(208, 1, 1024),
+        [WF_IQ4_NL] = BLOCK(0, 1, 64),
+        [WF_IQ4_XS] = BLOCK(0, 1, 1024),
+        [WF_MXFP4] = BLOCK(0, 0, 4),
+        [WF_TQ1_0] = BLOCK(52, 1, 1),
+        [WF_TQ2_0] = BLOCK(64, 1, 1),
     };
     return &formats[dtype];
 }
@@ -75,7 +95,8 @@ int64_t load_integer(wf_dtype dtype, const void *from)
 {
     int64_t bits = 0;
     memcpy(&bits, from, wf_dtype_bytes(dtype));
-    return dtype == WF_I32 ? (int32_t)bits : dtype == WF_I8 ? (int8_t)bits : bits;
+    const element_format *f = format_of(dtype);
+    return f->min < 0 && bits > f->max ? bits + 2 * f->min : bits;
 }
 
 void store_integer(wf_dtype dtype, void *to, int64_t value) { memcpy(to, &value, wf_dtype_bytes(dtype)); }

@@ -11,6 +11,8 @@ typedef struct {
     int bias;
     unsigned largest, nan; /* the codes of the largest finite value and of a NaN */
     bool has_infinity;
+    int scales_at, scale_count; /* block types: where their f16 factors lie */
+    int unscaled;               /* and the typical magnitude of what those multiply */
 } element_format;
 
 const element_format *format_of(wf_dtype dtype);

@@ -9,8 +9,7 @@
 #include <string.h>
 
 enum { MARGIN = 256 };
-/* Where the f16 scale and the values lie in a block. */
-enum { PTQ_SCALE_AT = 26, Q8_SUM_AT = 2, Q8_VALUES_AT = 4 };
+enum { Q8_SUM_AT = 2, Q8_VALUES_AT = 4, MXFP4_BIAS = 128 };
 
 static wf_dtype dtype_of(const tensor *t) { return t->info->type.dtype; }
 
@@ -90,13 +89,17 @@ static double random_real(uint64_t *state)
     return (sum - 131070.5) * (1.7320508075688772 / 65536);
 }
 
-/* Any byte is a valid run of digits. The scale keeps a product with normal values near 1. */
-static void randomise_ptq1_0(unsigned char *block, int64_t width, uint64_t *state)
+/* Any bytes are valid weights. The scales keep a product with normal values near 1. */
+static void randomise_weights(wf_dtype dtype, unsigned char *block, int64_t width, uint64_t *state)
 {
-    for (int i = 0; i < PTQ_SCALE_AT; i++)
+    const element_format *f = format_of(dtype);
+    for (int i = 0; i < wf_dtype_bytes(dtype); i++)
         block[i] = (unsigned char)random_bits(state);
-    store_float(WF_F16, block + PTQ_SCALE_AT,
-                (double)random_in(state, 512, 1536) / 1024 / sqrt((double)width));
+    double scale = 1 / sqrt((double)width) / f->unscaled;
+    for (int i = 0; i < f->scale_count; i++)
+        store_float(WF_F16, block + f->scales_at + 2 * i, (double)random_in(state, 512, 1536) / 1024 * scale);
+    if (dtype == WF_MXFP4)
+        block[0] = (unsigned char)(MXFP4_BIAS + ilogb(scale) + random_in(state, 0, 1));
 }
 
 static void randomise_q8_1(unsigned char *block, uint64_t *state)
@@ -142,13 +145,13 @@ static void randomise(tensor *t, int64_t width, uint64_t seed, const wf_check_ru
     }
     for (size_t i = 0; i < t->item_count; i++) {
         unsigned char *item = tensor_item(t, i);
-        if (dtype == WF_PTQ1_0)
-            randomise_ptq1_0(item, width, &state);
-        else if (dtype == WF_Q8_1)
+        if (dtype == WF_Q8_1)
             randomise_q8_1(item, &state);
+        else if (is_block(dtype))
+            randomise_weights(dtype, item, width, &state);
         else if (is_float(dtype))
             store_float(dtype, item, random_real(&state));
-        else if (t->item_bytes == 1)
+        else if (t->item_bytes <= 2 || dtype == WF_U32)
             store_integer(dtype, item, random_in(&state, format->min, format->max));
         else
             store_integer(dtype, item, random_in(&state, -100, 100));

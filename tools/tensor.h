@@ -25,7 +25,7 @@ void tensor_free(tensor *t);
 
 /* By row-major index. */
 unsigned char *tensor_item(const tensor *t, size_t index);
-/* An element's value, for any dtype but PTQ1_0. */
+/* An element's value, for a plain dtype or Q8_1. */
 double tensor_element(const tensor *t, size_t index);
 /* How many bytes outside the items no longer hold FILLER. */
 size_t tensor_stray_bytes(const tensor *t);

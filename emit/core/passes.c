@@ -127,14 +127,22 @@ bool *wf_needed_along_row(wf_team *t)
     return needed;
 }
 
+/* Neighbours in a row that share what is loaded, as quantized weights do, are taken to be four. */
+static double bytes_per_element(const wf_team *t, const wf_step *load)
+{
+    bool shared =
+        !t->columns && load->index->uses & WF_REDUCED && !wf_innermost_scale(load->index, WF_VAR_REDUCED);
+    return wf_dtypes[load->dtype].bytes / (shared ? 4.0 : 1.0);
+}
+
 static bool fits_prefetched(const wf_team *t, const bool *needed)
 {
     const wf_plan *plan = t->e->plan;
-    int bytes = 0;
+    double bytes = 0;
     for (uint32_t i = 0; i < plan->steps.count; i++)
         if (needed[i] && plan->steps.at[i].kind == WF_STEP_LOAD && plan->facts[i].uses & WF_REDUCED &&
             !(!t->columns && plan->geometry.rows.row_invariant_bytes && wf_is_row_invariant(plan, i)))
-            bytes += wf_dtypes[plan->steps.at[i].dtype].bytes;
+            bytes += bytes_per_element(t, &plan->steps.at[i]);
     return bytes <= t->g->prefetch_bytes;
 }
 

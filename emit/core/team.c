@@ -40,12 +40,7 @@ static wf_chunk identity(wf_team *t, const wf_reduction *r)
     bool lowest = r->how != WF_COMBINE_MIN;
     if (wf_dtypes[r->type].kind == WF_KIND_FLOAT)
         return number(t, r->type, r->how == WF_COMBINE_SUM ? 0 : lowest ? -INFINITY : INFINITY);
-    int64_t top = r->type == WF_I64   ? INT64_MAX
-                  : r->type == WF_I32 ? INT32_MAX
-                  : r->type == WF_I8  ? INT8_MAX
-                  : r->type == WF_U8  ? UINT8_MAX
-                                      : 1;
-    int64_t bottom = r->type == WF_U8 || r->type == WF_BOOL ? 0 : -top - 1;
+    int64_t top = wf_largest_integer(r->type), bottom = wf_least_integer(r->type);
     return wf_single(wf_ir_constant(t->e->b, r->type,
                                     (wf_number){.i = r->how == WF_COMBINE_SUM ? 0
                                                      : lowest                 ? bottom

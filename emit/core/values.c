@@ -25,10 +25,9 @@ static wf_ir at_position(wf_emitter *e, const wf_step *step, wf_index x)
 
 static wf_chunk is_inside(wf_emitter *e, const wf_step *step, wf_chunk rows)
 {
-    bool long_rows = e->plan->steps.at[step->args[0]].type == WF_I64;
-    wf_type type = long_rows ? WF_I64 : e->index_type;
-    if (!long_rows && type == WF_I64)
-        rows = wf_ir_cast(e->b, WF_I32, WF_I64, rows);
+    wf_type given = e->plan->steps.at[step->args[0]].type, type = given == WF_I64 ? WF_I64 : e->index_type;
+    if (type == WF_I64)
+        rows = wf_ir_cast(e->b, given, WF_I64, rows);
     wf_ir bound = wf_size_ir(e, step->bound, type);
     for (int i = 0; i < rows.count; i++) /* unsigned, so a negative row is outside too */
         rows.at[i] = wf_ir_below(e->b, rows.at[i], bound);
@@ -63,7 +62,11 @@ static wf_chunk apply(wf_emitter *e, const wf_step *step, const wf_chunk *const 
     case WF_OP_CAST: return wf_ir_cast(e->b, type, step->dtype, operands[0]);
     case WF_OP_CALL: return call_pointwise(e, step, operands);
     case WF_OP_EXP_OF_NEGATIVE: return wf_ir_exp_of_negative(e->b, type, operands[0]);
-    case WF_OP_BITS: return wf_ir_bits(e->b, operands[0]);
+    case WF_OP_BITS: return wf_ir_bits(e->b, (wf_dtype)step->number.i, operands[0]);
+    case WF_OP_FROM_BITS: return wf_ir_from_bits(e->b, step->dtype, operands[0]);
+    case WF_OP_JOIN: return wf_ir_join(e->b, step->type, operands, (int)step->arity);
+    case WF_OP_PART: return wf_ir_part(e->b, step->type, operands);
+    case WF_OP_PICK: return wf_ir_pick(e->b, operands);
     default: return wf_ir_op(e->b, (wf_op)step->op, type, operands);
     }
 }
@@ -80,7 +83,7 @@ static wf_chunk without_operands(wf_emitter *e, wf_piece *piece, uint32_t number
         return wf_single(wf_ir_constant(e->b, step->type, step->number));
     if (step->kind == WF_STEP_SCALAR) {
         wf_chunk scalar = wf_single(e->slots[step->slot]);
-        return wf_dtypes[step->type].bytes == 1 ? wf_ir_cast(e->b, WF_I32, step->type, scalar) : scalar;
+        return wf_dtypes[step->type].bytes < 4 ? wf_ir_cast(e->b, WF_I32, step->type, scalar) : scalar;
     }
     if (is_in_lds(e, piece, number))
         return wf_read_row_invariant(e, piece, number);
@@ -149,6 +152,12 @@ const wf_chunk *wf_value_of(wf_emitter *e, wf_piece *piece, uint32_t number)
     uint32_t chosen = chosen_operand(e, piece, step);
     if (chosen != WF_NONE)
         return wf_value_of(e, piece, chosen);
+    if (step->kind == WF_STEP_OP &&
+        step->op == WF_OP_JOIN) { /* its parts come in one access, if asked for together */
+        bool *parts = wf_no_steps(e);
+        wf_need(e->plan, parts, number);
+        wf_prefetch(e, &piece, 1, parts, e->plan->facts[number].level);
+    }
     const wf_chunk *args[WF_MAX_OPERANDS] = {0};
     for (uint32_t i = 0; i < step->arity; i++)
         args[i] = wf_value_of(e, piece, step->args[i]);

@@ -9,8 +9,7 @@
 #include "wavefuse.h"
 
 /* A fused intrinsic follows its parts. */
-#define WF_BUILTIN_INTRINSICS(X) \
-    X(transform) X(dequantize) X(quantize_q8_1) X(hadamard) X(hadamard_q8_1) X(ptq1_0_matmul)
+#define WF_BUILTIN_INTRINSICS(X) X(transform) X(quantize_q8_1) X(hadamard) X(hadamard_q8_1) X(ptq1_0_matmul)
 
 #define WF_DECLARE_BUILTIN(name)                     \
     extern const wf_intrinsic wf_##name##_intrinsic; \

@@ -20,7 +20,7 @@ wf_status wf_require_f32(const wf_tensor_type *x, char *why, size_t why_bytes)
         return WF_OK;
     return wf_rule_broken(WF_ERR_DTYPE, why, why_bytes,
                           "x must be f32 or a narrower float, but is %s; %s it first",
-                          wf_dtype_name(x->dtype), x->dtype >= WF_PTQ1_0 ? "dequantize" : "cast");
+                          wf_dtype_name(x->dtype), wf_dtype_elements(x->dtype) > 1 ? "dequantize" : "cast");
 }
 
 wf_status wf_require_multiple(const wf_tensor_type *type, const char *name, int64_t unit, char *why,

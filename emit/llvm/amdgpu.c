@@ -137,12 +137,17 @@ static wf_ir masked_load(wf_builder *b, LLVMTypeRef type, const wf_access *acces
 
 /* ---- Narrow floats ---- */
 
+static wf_ir look_up_bytes(wf_builder *b, wf_ir low, wf_ir high, wf_ir picks)
+{
+    return WF_CALL(b, "llvm.amdgcn.perm", b->i32, high, low, picks);
+}
+
 static wf_ir pick_bytes(wf_builder *b, wf_ir low, wf_ir high, unsigned picks)
 {
     uint32_t selector = 0;
     for (unsigned i = 0; i < 4; i++)
         selector |= (picks >> (4 * i) & 0xFU) << (8 * i);
-    return WF_CALL(b, "llvm.amdgcn.perm", b->i32, high, low, word(b, selector));
+    return look_up_bytes(b, low, high, word(b, selector));
 }
 
 /* LLVM merges a multiplication and a plain fptrunc into v_fma_mixlo_f16, which loses the sign of a zero and
@@ -230,6 +235,7 @@ const wf_chip wf_amdgpu = {
     .broadcast = broadcast,
     .masked_load = masked_load,
     .pick_bytes = pick_bytes,
+    .look_up_bytes = look_up_bytes,
     .to_half = to_half,
     .pack_bf16 = pack_bf16,
     .pack_fp8 = pack_fp8,

@@ -130,7 +130,7 @@ LLVMTypeRef wf_llvm_type(wf_builder *b, wf_type type)
     case WF_F32: return b->f32;
     case WF_I64: return b->i64;
     case WF_BOOL: return b->i1;
-    default: assert(type == WF_I32 || type == WF_I8 || type == WF_U8); return b->i32;
+    default: assert(wf_dtypes[type].kind == WF_KIND_INT); return b->i32;
     }
 }
 
@@ -145,6 +145,8 @@ wf_ir wf_ir_int(wf_builder *b, wf_type type, int64_t value)
     case WF_F64:
     case WF_F32: return wf_llvm.ConstReal(wf_llvm_type(b, type), (double)value);
     case WF_I64: return wf_llvm.ConstInt(b->i64, (uint64_t)value, false);
+    case WF_I16: return word(b, (uint32_t)(int16_t)value);
+    case WF_U16: return word(b, (uint16_t)value);
     case WF_I8: return word(b, (uint32_t)(int8_t)value);
     case WF_U8: return word(b, (uint8_t)value);
     case WF_BOOL: return truth(b, value != 0);

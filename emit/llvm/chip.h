@@ -37,6 +37,8 @@ typedef struct {
 
     /* Byte i of the result is the byte of high:low that hex digit i of `picks` names. */
     wf_ir (*pick_bytes)(wf_builder *b, wf_ir low, wf_ir high, unsigned picks);
+    /* The same, where byte i of a run-time word names it. */
+    wf_ir (*look_up_bytes)(wf_builder *b, wf_ir low, wf_ir high, wf_ir picks);
     wf_ir (*to_half)(wf_builder *b, wf_ir x);
     /* Two floats rounded to bf16, in one word. */
     wf_ir (*pack_bf16)(wf_builder *b, wf_ir low, wf_ir high, bool plain_nans);

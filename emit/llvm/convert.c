@@ -35,7 +35,8 @@ static wf_ir unpack_element(wf_builder *b, wf_dtype dtype, wf_ir bits, int i)
         return convert(b, LLVMFPExt, wf_element(b, reinterpret(b, bits, wf_llvm.VectorType(b->f16, 2)), i),
                        b->f32);
     case WF_BOOL: return icmp(b, LLVMIntNE, wf_ir_and(b, bits, word(b, 0xFFU << (8 * i))), word(b, 0));
-    default: return wf_wrap(b, (wf_type)dtype, wf_ir_shr(b, bits, word(b, 8U * (unsigned)i)));
+    default:
+        return wf_wrap(b, (wf_type)dtype, wf_ir_shr(b, bits, word(b, 8U * (unsigned)(i * bytes_of(dtype)))));
     }
 }
 
@@ -79,6 +80,8 @@ static wf_ir pack_word(wf_builder *b, wf_dtype dtype, wf_ir *x, bool plain_nans)
         wf_ir low = b->chip->to_half(b, x[0]);
         return reinterpret(b, wf_pair(b, low, b->chip->to_half(b, x[1])), b->i32);
     }
+    case WF_I16:
+    case WF_U16: return b->chip->pick_bytes(b, x[0], x[1], 0x5410);
     case WF_I8:
     case WF_U8:
     case WF_BOOL:
@@ -154,11 +157,13 @@ static wf_ir saturate(wf_builder *b, wf_type from, wf_type to, wf_ir x)
 {
     static const char *const names[2][2] = {{"llvm.fptosi.sat.i32.f32", "llvm.fptosi.sat.i32.f64"},
                                             {"llvm.fptosi.sat.i64.f32", "llvm.fptosi.sat.i64.f64"}};
+    if (to == WF_U32)
+        return WF_CALL(b, from == WF_F64 ? "llvm.fptoui.sat.i32.f64" : "llvm.fptoui.sat.i32.f32", b->i32, x);
     wf_ir whole = WF_CALL(b, names[to == WF_I64][from == WF_F64], wf_llvm_type(b, to), x);
-    if (to != WF_I8 && to != WF_U8)
+    if (bytes_of(to) >= 4)
         return whole;
-    whole = WF_INTRINSIC(b, "llvm.smax", whole, int_like(whole, to == WF_I8 ? INT8_MIN : 0));
-    return WF_INTRINSIC(b, "llvm.smin", whole, int_like(whole, to == WF_I8 ? INT8_MAX : UINT8_MAX));
+    whole = WF_INTRINSIC(b, "llvm.smax", whole, int_like(whole, wf_least_integer(to)));
+    return WF_INTRINSIC(b, "llvm.smin", whole, int_like(whole, wf_largest_integer(to)));
 }
 
 static wf_ir cast_element(wf_builder *b, wf_type from, wf_type to, wf_ir x)
@@ -172,9 +177,10 @@ static wf_ir cast_element(wf_builder *b, wf_type from, wf_type to, wf_ir x)
     if (is_real(from))
         return is_real(to) ? convert(b, to == WF_F64 ? LLVMFPExt : LLVMFPTrunc, x, type)
                            : saturate(b, from, to, x);
+    bool is_signed = from != WF_BOOL && from != WF_U32; /* a narrower unsigned integer has no top bit */
     if (is_real(to))
-        return convert(b, from == WF_BOOL ? LLVMUIToFP : LLVMSIToFP, x, type);
-    return wf_wrap(b, to, resize(b, x, type, from != WF_BOOL));
+        return convert(b, is_signed ? LLVMSIToFP : LLVMUIToFP, x, type);
+    return wf_wrap(b, to, resize(b, x, type, is_signed));
 }
 
 static wf_ir to_odd_f32(wf_builder *b, wf_type from, wf_ir x)
@@ -182,6 +188,7 @@ static wf_ir to_odd_f32(wf_builder *b, wf_type from, wf_ir x)
     switch (from) {
     case WF_I64: return f64_to_odd_f32(b, i64_to_odd_f64(b, x));
     case WF_I32:
+    case WF_U32:
     case WF_F64: return f64_to_odd_f32(b, cast_element(b, from, WF_F64, x));
     default: return cast_element(b, from, WF_F32, x); /* exact */
     }
@@ -193,11 +200,4 @@ wf_chunk wf_ir_cast(wf_builder *b, wf_type from, wf_dtype to, wf_chunk x)
     for (int i = 0; i < x.count; i++)
         x.at[i] = narrow ? to_odd_f32(b, from, x.at[i]) : cast_element(b, from, (wf_type)to, x.at[i]);
     return narrow ? wf_ir_unpack(b, to, x.count, wf_pack(b, to, &x, !is_real(from))) : x;
-}
-
-wf_chunk wf_ir_bits(wf_builder *b, wf_chunk x)
-{
-    for (int i = 0; i < x.count; i++)
-        x.at[i] = reinterpret(b, x.at[i], b->i32);
-    return x;
 }

@@ -15,9 +15,8 @@ enum { DEEPEST_SEARCH = 8 };
 
 static bool is_amdgpu(const wf_builder *b) { return !b->chip->assembly; }
 
-/* The same value, of which the code generator knows nothing. It costs no instruction: outside a pixel shader
- * this intrinsic is a copy, which appears only after the faulty passes have run. */
-static wf_ir opaque(wf_builder *b, wf_ir x)
+/* Outside a pixel shader this intrinsic is a copy, which appears only after the faulty passes have run. */
+wf_ir wf_opaque(wf_builder *b, wf_ir x)
 {
     LLVMTypeRef type = type_of(x);
     bool is_ours = type == b->i32 || type == b->i64 || type == b->f32 || type == b->f64 ||
@@ -28,7 +27,7 @@ static wf_ir opaque(wf_builder *b, wf_ir x)
 static void hide_operand(wf_builder *b, wf_ir user, unsigned operand)
 {
     wf_llvm.PositionBuilderBefore(b->at, user);
-    wf_llvm.SetOperand(user, operand, opaque(b, wf_llvm.GetOperand(user, operand)));
+    wf_llvm.SetOperand(user, operand, wf_opaque(b, wf_llvm.GetOperand(user, operand)));
 }
 
 /* ---- x | -1 becomes x, if the -1 is first known after instructions are chosen (#189655) ---- */
@@ -36,7 +35,7 @@ static void hide_operand(wf_builder *b, wf_ir user, unsigned operand)
 /* A constant is dealt with earlier, and what was loaded is never known. */
 static wf_ir hide_ones(wf_builder *b, wf_ir x)
 {
-    return wf_llvm.IsConstant(x) || wf_llvm.IsALoadInst(x) ? x : opaque(b, x);
+    return wf_llvm.IsConstant(x) || wf_llvm.IsALoadInst(x) ? x : wf_opaque(b, x);
 }
 
 wf_ir wf_safe_or(wf_builder *b, wf_ir x, wf_ir y)
@@ -60,10 +59,19 @@ static void hide_factor(wf_builder *b, wf_ir product)
     }
     wf_llvm.PositionBuilderBefore(b->at, product);
     wf_ir narrow = resize(b, wf_llvm.GetOperand(factor, 0), b->i32, widening == LLVMSExt);
-    wf_llvm.SetOperand(product, operand, convert(b, widening, opaque(b, narrow), b->i64));
+    wf_llvm.SetOperand(product, operand, convert(b, widening, wf_opaque(b, narrow), b->i64));
 }
 
 /* ---- +0 - x becomes -x, also where the zero or the subtraction first appears in the code generator ---- */
+
+/* A part of a hidden word, whose lowest bit at least stays unknown. */
+static bool is_hidden_part(wf_ir x)
+{
+    LLVMOpcode opcode = wf_llvm.GetInstructionOpcode(x);
+    if (opcode == LLVMZExt || opcode == LLVMSExt || opcode == LLVMTrunc)
+        return is_hidden_part(wf_llvm.GetOperand(x, 0));
+    return wf_calls(opcode == LLVMLShr ? wf_llvm.GetOperand(x, 0) : x, "llvm.amdgcn.softwqm");
+}
 
 static bool may_become_constant(wf_ir x, int depth)
 {
@@ -73,7 +81,9 @@ static bool may_become_constant(wf_ir x, int depth)
     if (!opcode || opcode == LLVMLoad || opcode == LLVMPHI || wf_calls(x, "llvm.amdgcn.softwqm") ||
         wf_calls(x, "llvm.amdgcn.update.dpp"))
         return false;
-    if (!depth || opcode == LLVMSIToFP || opcode == LLVMUIToFP)
+    if (opcode == LLVMSIToFP || opcode == LLVMUIToFP)
+        return !is_hidden_part(wf_llvm.GetOperand(x, 0));
+    if (!depth)
         return true;
     bool any = opcode == LLVMSelect || opcode == LLVMInsertElement;
     unsigned end = (unsigned)wf_llvm.GetNumOperands(x) - (opcode == LLVMInsertElement);

@@ -3,13 +3,14 @@
 #include "emit/llvm/arithmetic.h"
 #include "emit/llvm/harden.h"
 
-static int bits_of(wf_type type) { return type == WF_I64 ? 64 : type == WF_I32 ? 32 : 8; }
+static int bits_of(wf_type type) { return 8 * wf_dtypes[type].bytes; }
 
 wf_ir wf_wrap(wf_builder *b, wf_type type, wf_ir x)
 {
-    if (type != WF_I8 && type != WF_U8)
+    if (bits_of(type) >= 32 || type == WF_BOOL)
         return x;
-    return resize(b, resize(b, x, b->i8, false), b->i32, type == WF_I8);
+    return resize(b, resize(b, x, wf_raw_type(b, wf_dtypes[type].bytes), false), b->i32,
+                  !wf_dtypes[type].is_unsigned);
 }
 
 static wf_ir is_negative(wf_builder *b, wf_ir x) { return icmp(b, LLVMIntSLT, x, int_like(x, 0)); }
@@ -20,7 +21,7 @@ static wf_ir shift(wf_builder *b, wf_op op, wf_type type, wf_ir x, wf_ir count)
 {
     wf_ir longest = int_like(x, bits_of(type) - 1);
     wf_ir safe = wf_ir_min(b, count, longest);
-    if (op == WF_OP_SHR && type != WF_U8)
+    if (op == WF_OP_SHR && !wf_dtypes[type].is_unsigned)
         return binary(b, LLVMAShr, x, safe);
     wf_ir shifted = binary(b, op == WF_OP_SHL ? LLVMShl : LLVMLShr, x, safe);
     return wf_wrap(b, type, wf_ir_select(b, wf_ir_below(b, longest, count), int_like(x, 0), shifted));
@@ -87,7 +88,7 @@ static wf_ir power(wf_builder *b, wf_type type, wf_ir x, wf_ir y)
     return wf_wrap(b, type, wf_ir_select(b, vanishes, int_like(x, 0), product));
 }
 
-/* A u8 is zero-extended, so the signed operations serve for it too. */
+/* A u8 or a u16 is zero-extended, so the signed operations serve for it too. */
 static wf_ir integer(wf_builder *b, wf_op op, wf_type type, const wf_ir *x)
 {
     switch (op) {
@@ -121,6 +122,33 @@ static wf_ir integer(wf_builder *b, wf_op op, wf_type type, const wf_ir *x)
     }
 }
 
+static wf_ir unsigned_division(wf_builder *b, wf_op op, wf_ir x, wf_ir y)
+{
+    wf_ir by_zero = is_value(b, y, 0);
+    wf_ir result =
+        binary(b, op == WF_OP_MOD ? LLVMURem : LLVMUDiv, x, wf_ir_select(b, by_zero, int_like(y, 1), y));
+    return wf_ir_select(b, by_zero, int_like(x, 0), result);
+}
+
+/* Where a u32's top bit must not be read as a sign. */
+static wf_ir unsigned_word(wf_builder *b, wf_op op, wf_type type, const wf_ir *x)
+{
+    switch (op) {
+    case WF_OP_ABS:
+    case WF_OP_RELU: return x[0];
+    case WF_OP_POW: return unsigned_power(b, x[0], x[1]);
+    case WF_OP_MAXIMUM: return WF_INTRINSIC(b, "llvm.umax", x[0], x[1]);
+    case WF_OP_MINIMUM: return wf_ir_min(b, x[0], x[1]);
+    case WF_OP_FLOORDIV:
+    case WF_OP_MOD: return unsigned_division(b, op, x[0], x[1]);
+    case WF_OP_LT: return icmp(b, LLVMIntULT, x[0], x[1]);
+    case WF_OP_LE: return icmp(b, LLVMIntULE, x[0], x[1]);
+    case WF_OP_GT: return icmp(b, LLVMIntUGT, x[0], x[1]);
+    case WF_OP_GE: return icmp(b, LLVMIntUGE, x[0], x[1]);
+    default: return integer(b, op, type, x);
+    }
+}
+
 /* What has no form in logic is worked out on 0 and 1, and is true unless it comes to 0. */
 static wf_ir boolean(wf_builder *b, wf_op op, wf_type type, const wf_ir *x)
 {
@@ -147,6 +175,9 @@ wf_chunk wf_integer_op(wf_builder *b, wf_op op, wf_type type, const wf_chunk *op
 {
     bool is_long = op == WF_OP_POW || (type == WF_I64 && (op == WF_OP_FLOORDIV || op == WF_OP_MOD));
     bool looped = is_long && !(operands[1].count == 1 && wf_llvm.IsAConstantInt(operands[1].at[0]));
-    return wf_apply(b, looped ? WF_IN_A_LOOP : WF_SINGLY, type == WF_BOOL ? boolean : integer, op, type,
-                    operands);
+    return wf_apply(b, looped ? WF_IN_A_LOOP : WF_SINGLY,
+                    type == WF_BOOL  ? boolean
+                    : type == WF_U32 ? unsigned_word
+                                     : integer,
+                    op, type, operands);
 }

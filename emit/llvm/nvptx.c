@@ -32,6 +32,13 @@ static wf_ir pick_bytes(wf_builder *b, wf_ir low, wf_ir high, unsigned picks)
     return WF_CALL(b, "llvm.nvvm.prmt", b->i32, low, high, word(b, picks));
 }
 
+/* The instruction takes its picks as hex digits. */
+static wf_ir look_up_bytes(wf_builder *b, wf_ir low, wf_ir high, wf_ir picks)
+{
+    wf_ir pairs = wf_ir_or(b, picks, binary_by(b, LLVMLShr, picks, 4));
+    return WF_CALL(b, "llvm.nvvm.prmt", b->i32, low, high, pick_bytes(b, pairs, pairs, 0x20));
+}
+
 static wf_ir to_half(wf_builder *b, wf_ir x) { return convert(b, LLVMFPTrunc, x, b->f16); }
 
 static wf_ir pack_bf16(wf_builder *b, wf_ir low, wf_ir high, bool plain_nans)
@@ -70,6 +77,7 @@ const wf_chip wf_nvptx = {
     .barrier = barrier,
     .exchange = exchange,
     .pick_bytes = pick_bytes,
+    .look_up_bytes = look_up_bytes,
     .to_half = to_half,
     .pack_bf16 = pack_bf16,
     .pack_fp8 = pack_fp8,

@@ -258,6 +258,15 @@ static void view(const evaluator *e, const wf_node *node, wf_tensor result)
     wf_copy_tensor(&result, &from);
 }
 
+/* Both are dense, so the bytes of the one are those of the other. */
+static void bitcast(const wf_node *node, const wf_tensor *from, const wf_tensor *result)
+{
+    wf_tensor in_place = wf_dense_like(result->data, node->operand_dtype, from);
+    wf_copy_tensor(&in_place, from);
+    if (result->dtype == WF_BOOL)
+        wf_copy_tensor(result, result);
+}
+
 /* ---- Intrinsics ---- */
 
 static wf_status call(const evaluator *e, const wf_node *node, const wf_tensor *result)
@@ -268,9 +277,10 @@ static wf_status call(const evaluator *e, const wf_node *node, const wf_tensor *
     for (int i = 0; i < node->arity && status == WF_OK; i++) {
         const wf_node *x = &e->dag->nodes.at[node->args[i]];
         types[i] = concrete_type(e, wf_type_of(node->intrinsic->geometry ? x : node));
-        types[i].dtype = x->dtype;
+        types[i].dtype = wf_dtypes[x->dtype].compute;
         wf_tensor dense;
         status = wf_new_tensor(&types[i], &dense);
+        types[i].dtype = x->dtype;
         operands[i] = dense.data;
         if (status == WF_OK)
             wf_copy_tensor(&dense, operand(e, node, i));
@@ -294,6 +304,17 @@ static wf_status call(const evaluator *e, const wf_node *node, const wf_tensor *
 
 /* ---- The whole DAG ---- */
 
+/* What has only been moved keeps its own dtype, and so every bit of a NaN, which a bitcast may go on to show.
+ */
+static wf_dtype held_dtype(const evaluator *e, const wf_node *node)
+{
+    bool moved = node->op == WF_OP_INPUT || node->op == WF_OP_BITCAST;
+    if (wf_ops[node->op].kind == WF_CLASS_VIEW)
+        moved = operand(e, node, 0)->dtype == node->dtype &&
+                (node->op != WF_OP_CONCAT || operand(e, node, 1)->dtype == node->dtype);
+    return moved ? node->dtype : wf_dtypes[node->dtype].compute;
+}
+
 static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
 {
     wf_tensor *result = &out->tensor;
@@ -302,6 +323,7 @@ static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
         return WF_OK;
     }
     wf_tensor_type type = concrete_type(e, wf_type_of(node));
+    type.dtype = held_dtype(e, node);
     WF_TRY(wf_new_tensor(&type, result));
     out->owned = result->data;
     if (wf_is_empty(result))
@@ -315,6 +337,12 @@ static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
     case WF_CLASS_CALL: return call(e, node, result);
     case WF_CLASS_POINTWISE: pointwise(e, node, result); break;
     case WF_CLASS_VIEW: view(e, node, *result); break;
+    case WF_CLASS_BYTES:
+        if (node->op == WF_OP_BITCAST)
+            bitcast(node, operand(e, node, 0), result);
+        else
+            wf_dequantize_tensor(result, operand(e, node, 0));
+        break;
     case WF_CLASS_LEAF:
         if (node->op == WF_OP_INPUT) {
             wf_tensor input = buffer_tensor(e, node->decl);

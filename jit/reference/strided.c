@@ -51,7 +51,6 @@ wf_tensor wf_dense_like(void *data, wf_dtype dtype, const wf_tensor *model)
 wf_status wf_new_tensor(const wf_tensor_type *type, wf_tensor *tensor)
 {
     *tensor = without_strides(NULL, type);
-    tensor->dtype = wf_dtypes[type->dtype].compute;
     int64_t bytes = set_dense_strides(tensor);
     tensor->data = wf_calloc((size_t)bytes, 1);
     if (!tensor->data)
@@ -112,15 +111,18 @@ void wf_write_row(const wf_tensor *tensor, const int64_t *index, int64_t count, 
 
 void wf_copy_tensor(const wf_tensor *to, const wf_tensor *from)
 {
-    const wf_dtype_info *info = &wf_dtypes[to->dtype];
+    bool as_bytes = to->dtype == from->dtype && to->dtype != WF_BOOL;
     /* Writing rounds a float to a narrow one by itself. */
     wf_dtype via = wf_dtype_is_float(from->dtype) && wf_dtype_is_float(to->dtype)
                        ? wf_dtypes[from->dtype].compute
                        : to->dtype;
     wf_number x[WF_RUN];
-    for (wf_walk walk = wf_walk_of(to, info->kind == WF_KIND_BLOCK ? 1 : WF_RUN); wf_walk_on(&walk);) {
-        if (info->kind == WF_KIND_BLOCK) {
-            memcpy(wf_address(to, walk.index), wf_address(from, walk.index), (size_t)info->bytes);
+    for (wf_walk walk = wf_walk_of(to, WF_RUN); wf_walk_on(&walk);) {
+        if (as_bytes) {
+            char *target = wf_address(to, walk.index), *source = wf_address(from, walk.index);
+            for (int64_t i = 0; i < walk.count; i++)
+                memcpy(target + i * to->strides[WF_LAST_AXIS], source + i * from->strides[WF_LAST_AXIS],
+                       (size_t)wf_dtypes[to->dtype].bytes);
         } else {
             wf_read_row(from, walk.index, walk.count, via, x);
             wf_write_row(to, walk.index, walk.count, x);

@@ -22,7 +22,7 @@ static inline int wf_tensor_axis(int rank, int axis) { return WF_MAX_RANK - rank
 /* `strides` count elements. */
 wf_tensor wf_tensor_over(void *data, const wf_tensor_type *type, const int64_t *strides);
 wf_tensor wf_dense_like(void *data, wf_dtype dtype, const wf_tensor *model);
-/* Zeros, in the compute type. Release `data`, which is NULL on failure, with free(). */
+/* Zeros. Release `data`, which is NULL on failure, with free(). */
 wf_status wf_new_tensor(const wf_tensor_type *type, wf_tensor *tensor);
 
 bool wf_is_empty(const wf_tensor *tensor);
@@ -34,8 +34,10 @@ char *wf_address(const wf_tensor *tensor, const int64_t *index);
 /* `count` elements along the last axis. Reading casts them to `dtype`. */
 void wf_read_row(const wf_tensor *tensor, const int64_t *index, int64_t count, wf_dtype dtype, wf_number *x);
 void wf_write_row(const wf_tensor *tensor, const int64_t *index, int64_t count, const wf_number *x);
-/* Broadcasts and casts. */
+/* Broadcasts and casts. Within one dtype every bit is kept, but that a bool becomes 0 or 1. */
 void wf_copy_tensor(const wf_tensor *to, const wf_tensor *from);
+/* blocks.c. `to` is dense f32. */
+void wf_dequantize_tensor(const wf_tensor *to, const wf_tensor *blocks);
 
 enum { WF_ELEMENTS_BETWEEN_QUESTIONS = 1 << 18 };
 

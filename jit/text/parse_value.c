@@ -138,7 +138,10 @@ wf_dtype wf_parse_dtype(wf_parser *p)
         [WF_F8E5M2FNUZ] = {"float8_e5m2fnuz"},
         [WF_I64] = {"int64", "long"},
         [WF_I32] = {"int32", "int"},
+        [WF_I16] = {"int16", "short"},
         [WF_I8] = {"int8"},
+        [WF_U32] = {"uint32"},
+        [WF_U16] = {"uint16"},
         [WF_U8] = {"uint8"},
     };
     wf_token token = wf_expect(p, WF_TOKEN_NAME, "a dtype");
@@ -152,7 +155,7 @@ wf_dtype wf_parse_dtype(wf_parser *p)
             return dtype;
     }
     wf_suggestion suggestion = {.word = name};
-    char all[128] = "";
+    char all[256] = "";
     for (wf_dtype dtype = 0; wf_dtype_name(dtype); dtype++) {
         wf_consider(&suggestion, wf_dtype_name(dtype));
         wf_consider(&suggestion, aliases[dtype][0] ? aliases[dtype][0] : "");
@@ -319,7 +322,7 @@ static const char *advice_for(const char *name)
 {
     static const char *const advice[][2] = {
         {"transpose", "; use permute(x, axes)"},
-        {"view", "; use reshape(x, shape)"},
+        {"view", "; use reshape(x, shape), or bitcast(x, dtype)"},
         {"cat", "; use concat(a, b, axis=)"},
         {"arange", "; use iota(shape, axis=)"},
         {"clip", "; use clamp(x, lo, hi)"},

@@ -55,19 +55,25 @@ double wf_narrowness(int vector, int natural) { return 1 + 0.15 * log2((double)n
 int wf_natural_vector(const wf_plan *plan, int variable)
 {
     enum { CHUNK_BYTES = 64, LOADED_BYTES = 384, UNROLLED_STEPS = 1024 };
-    int narrowest = 8, widest = 1, loaded = 0;
+    int narrowest = 8, widest = 1, loaded = 0, sharing = 1;
     for (uint32_t i = 0; i < plan->steps.count; i++) {
         const wf_step *step = &plan->steps.at[i];
         if (!(plan->facts[i].uses & 1u << variable))
             continue;
         widest = (int)wf_max(widest, wf_dtypes[step->type].bytes);
+        if (step->kind == WF_STEP_OP &&
+            step->op == WF_OP_PART) { /* neighbours share a word, and the work on it */
+            narrowest = (int)wf_min(narrowest, wf_dtypes[step->dtype].bytes);
+            sharing = (int)wf_max(sharing, 4 / wf_dtypes[step->dtype].bytes);
+        }
         if (wf_is_access(step) && step->index->uses & 1u << variable) {
             narrowest = (int)wf_min(narrowest, wf_dtypes[step->dtype].bytes);
             loaded += wf_dtypes[step->dtype].bytes;
         }
     }
     int vector = (int)wf_min(16 / narrowest, CHUNK_BYTES / widest);
-    while (vector > 1 && (vector * loaded > LOADED_BYTES || vector * plan->steps.count > UNROLLED_STEPS))
+    while (vector > 1 && (vector * loaded > sharing * LOADED_BYTES ||
+                          vector * (int)plan->steps.count > sharing * UNROLLED_STEPS))
         vector /= 2;
     return (int)wf_max(1, vector >> (2 * plan->choices.spills)); /* a quarter for each spill */
 }

@@ -174,6 +174,8 @@ def _declare() -> None:
         "binary": (value, p, c_int, value, value),
         "ternary": (value, p, c_int, value, value, value),
         "cast": (value, p, value, c_int),
+        "bitcast": (value, p, value, c_int),
+        "dequantize": (value, p, value),
         "reduce": (value, p, c_int, value, c_int),
         "rmsnorm": (value, p, value, value, c_double),
         "layernorm": (value, p, value, value, value, c_double),

@@ -49,7 +49,7 @@ class Borrowed(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Blocks:
-    """Marks an array of bytes as `dtype`, ptq1_0 or q8_1. Its last axis holds whole blocks."""
+    """Marks an array of bytes as a block type, such as q4_k. Its last axis holds whole blocks."""
 
     data: Any
     dtype: DType

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from ctypes import byref, c_int64, c_uint64
 
 from ._library import c_array, lib
+from .dtypes import as_dtype
 from .trace import Extent, Operand, Size, Tensor, Trace
 
 current_trace: ContextVar[Trace] = ContextVar("current_trace")  # while a jit function is traced
@@ -69,6 +70,12 @@ def cast(x: Operand, dtype: object) -> Tensor:
     return _trace_of(x).cast(x, dtype)
 
 
+def bitcast(x: Tensor, dtype: object) -> Tensor:
+    """The same bytes as another dtype. Another width scales the last axis."""
+    trace = _trace_of(x)
+    return trace._record(lib.wf_bitcast, trace._value(x), as_dtype(dtype).code)
+
+
 def _constant_eps(eps: float) -> float:
     if isinstance(eps, Tensor):
         raise TypeError("eps must be a number, not a tensor")
@@ -128,7 +135,8 @@ def quantize_q8_1(x: Tensor) -> Tensor:
 
 
 def dequantize(w: Tensor) -> Tensor:
-    return call("dequantize", w)
+    trace = _trace_of(w)
+    return trace._record(lib.wf_dequantize, trace._value(w))
 
 
 def hadamard(x: Tensor, size: int = 1024) -> Tensor:

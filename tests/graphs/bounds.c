@@ -500,13 +500,12 @@ static double largest_of(const analysis *a, wf_ref ref)
 {
     wf_node widen = a->dag->nodes.at[ref];
     bool is_block = wf_dtypes[widen.dtype].kind == WF_KIND_BLOCK;
-    widen = (wf_node){.op = is_block ? WF_OP_CALL : WF_OP_CAST,
+    widen = (wf_node){.op = is_block ? WF_OP_DEQUANTIZE : WF_OP_CAST,
                       .arity = 1,
                       .args = {ref},
                       .rank = widen.rank,
                       .shape = widen.shape,
-                      .dtype = is_block ? WF_F32 : WF_F64,
-                      .intrinsic = wf_find_intrinsic("dequantize")};
+                      .dtype = is_block ? WF_F32 : WF_F64};
     wf_tensor values = run_node(a, widen, &a->nodes[ref].value, WF_F64);
     double largest = 0;
     for (size_t i = 0; i < count_of(&values) && !isnan(largest); i++)
@@ -536,11 +535,18 @@ static double call_radius(const analysis *a, const wf_node *node)
 
 /* ---- The whole DAG ---- */
 
+/* Nothing is promised of a NaN's bits. */
+static bool shows_nan(const analysis *a, const wf_node *node)
+{
+    return node->op == WF_OP_BITCAST && wf_dtype_is_float(node->operand_dtype) &&
+           isnan(largest_of(a, node->args[0]));
+}
+
 static estimate estimate_node(const analysis *a, const wf_node *node)
 {
     wf_tensor operands[WF_MAX_OPERANDS];
     wf_op_class kind = wf_ops[node->op].kind;
-    bool exact = kind != WF_CLASS_CALL && !(wf_ops[node->op].flags & WF_INEXACT);
+    bool exact = kind != WF_CLASS_CALL && !(wf_ops[node->op].flags & WF_INEXACT) && !shows_nan(a, node);
     for (int i = 0; i < node->arity; i++) {
         operands[i] = a->nodes[node->args[i]].value;
         exact &= !a->nodes[node->args[i]].radius.data;
@@ -561,6 +567,7 @@ static estimate estimate_node(const analysis *a, const wf_node *node)
     case WF_CLASS_NORM: bound_norm(a, node, &out); break;
     case WF_CLASS_PRODUCT: bound_product(a, node, &out); break;
     case WF_CLASS_VIEW: bound_view(a, node, &out); break;
+    case WF_CLASS_BYTES: fill(&out.radius, INFINITY); break;
     default: fill(&out.radius, call_radius(a, node));
     }
     if (is_exact(&out.radius))

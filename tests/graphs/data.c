@@ -125,7 +125,7 @@ static void make_buffer(arguments *a, uint32_t slot, const style *s, uint64_t se
     size_t bytes = wf_is_empty(tensor) ? 0 : (size_t)info->bytes;
     for (int i = 0; i < WF_MAX_RANK; i++)
         bytes += (size_t)((tensor->shape[i] - 1) * tensor->strides[i]);
-    size_t offset = (size_t)random_in(&seed, 0, 7) * (info->kind == WF_KIND_BLOCK ? 4 : (size_t)info->bytes);
+    size_t offset = (size_t)random_in(&seed, 0, 7) * (size_t)wf_dtypes[wf_bits_dtype(type.dtype)].bytes;
     offset = GUARD_BYTES + (random_chance(&seed, 50) && s->misaligned ? offset : 0);
     a->block_bytes[slot] = (offset + bytes + GUARD_BYTES) / 8 * 8;
     a->blocks[slot] = or_die(wf_arena_alloc(&a->arena, a->block_bytes[slot], 1));

@@ -91,7 +91,8 @@ static void expression(generator *g, wf_dtype dtype, int depth);
 static wf_dtype any_dtype(generator *g)
 {
     return DTYPE_OF(WF_I32, WF_I32, WF_I32, WF_I32, WF_I32, WF_I64, WF_I64, WF_I64, WF_I64, WF_I8, WF_U8,
-                    WF_F32, WF_F32, WF_F32, WF_F64, WF_F16, WF_F16, WF_BF16, g->narrow[1]);
+                    WF_I16, WF_U16, WF_U32, WF_F32, WF_F32, WF_F32, WF_F64, WF_F16, WF_F16, WF_BF16,
+                    g->narrow[1]);
 }
 
 /* Some of the operands are constants, but never all. */

@@ -138,7 +138,16 @@ static const char *use(value *v)
 
 /* ---- Leaves ---- */
 
-static wf_dtype any_dtype(generator *g) { return (wf_dtype)BETWEEN(WF_F64, WF_BOOL); }
+static wf_dtype dtype_that(generator *g, bool is_block)
+{
+    for (;;) {
+        wf_dtype dtype = (wf_dtype)BETWEEN(0, WF_DTYPE_COUNT - 1);
+        if (wf_is_block(dtype) == is_block)
+            return dtype;
+    }
+}
+
+static wf_dtype any_dtype(generator *g) { return dtype_that(g, false); }
 static wf_dtype likely_dtype(generator *g) { return CHANCE(70) ? g->main_dtype : any_dtype(g); }
 
 static extent any_extent(generator *g) { return CHANCE(85) ? ONE_OF(g->palette) : number(g, BETWEEN(1, 4)); }
@@ -221,7 +230,7 @@ static const char *partner(generator *g, const value *x, bool may_grow)
             return use(v);
     }
     value v = *x;
-    v.dtype = CHANCE(70) && x->dtype <= WF_BOOL ? x->dtype : likely_dtype(g);
+    v.dtype = CHANCE(70) && !wf_is_block(x->dtype) ? x->dtype : likely_dtype(g);
     if (kind >= 97)
         return format(g, "size(%s)", any_extent(g).text);
     if (kind >= 90) {
@@ -248,7 +257,7 @@ static const char *partner(generator *g, const value *x, bool may_grow)
 /* data.c gives an input named index... distinct values, a few of them out of range. */
 static value *index_input(generator *g)
 {
-    static const wf_dtype dtypes[] = {WF_I32, WF_I32, WF_I64, WF_I64, WF_I8, WF_U8};
+    static const wf_dtype dtypes[] = {WF_I32, WF_I32, WF_I64, WF_I64, WF_I8, WF_U8, WF_I16, WF_U16, WF_U32};
     value v = {.dtype = ONE_OF(dtypes)};
     v.rank = CHANCE(70) ? 1 : BETWEEN(0, 2);
     for (int i = 0; i < v.rank; i++)
@@ -462,17 +471,36 @@ static const char *intrinsic(generator *g, value *x)
 
 static const char *dequantize(generator *g, value *x) { return format(g, "dequantize(%s)", x->name); }
 
+static const char *bitcast(generator *g, value *x)
+{
+    return format(g, "bitcast(%s, %s)", x->name, wf_dtype_name(dtype_that(g, CHANCE(10))));
+}
+
+/* A new input of a block type, whose last axis may be a formula of a dim. */
+static const char *weights(generator *g, value *x)
+{
+    (void)x;
+    value w = {.dtype = dtype_that(g, true)};
+    w.rank = BETWEEN(1, 3);
+    for (int i = 0; i < w.rank; i++)
+        w.shape[i] = CHANCE(35) ? any_extent(g) : number(g, BETWEEN(1, 3));
+    w.shape[w.rank - 1] = times(g, w.shape[w.rank - 1], number(g, wf_dtypes[w.dtype].elements));
+    value *blocks = input(g, "x", &w);
+    return format(g, blocks && CHANCE(60) ? "dequantize(%s)" : "%s", use(blocks));
+}
+
 /* Takes back all that it added, if the operation is refused. */
 static bool add_operation(generator *g)
 {
     static const struct {
         const char *(*call)(generator *g, value *x);
         int weight;
-    } kinds[] = {{pointwise, 88}, {reduction, 26}, {norm, 12},  {reshape, 15},  {permute, 15}, {expand, 6},
-                 {slice, 14},     {concat, 11},    {gather, 9}, {intrinsic, 4}, {product, 24}};
+    } kinds[] = {{pointwise, 88}, {reduction, 26}, {norm, 12},   {reshape, 15}, {permute, 15},
+                 {expand, 6},     {slice, 14},     {concat, 11}, {gather, 9},   {intrinsic, 4},
+                 {product, 24},   {bitcast, 10},   {weights, 14}};
     size_t length = g->text.length, kind = 0;
     int count = g->count;
-    for (int draw = BETWEEN(0, 223); (draw -= kinds[kind].weight) >= 0;)
+    for (int draw = BETWEEN(0, 247); (draw -= kinds[kind].weight) >= 0;)
         kind++;
     value *x = pick(g);
     const char *call =

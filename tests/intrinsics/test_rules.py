@@ -13,7 +13,7 @@ REFUSALS = [
     ("transform(a, b)", "f64[2, 4, 5, 4]", "f64[4, 4]", "a must be [..., K, K, K]"),
     ("transform(a, b)", "f64[4, 4]", "f64[4, 4]", "a must be [..., K, K, K]"),
     ("transform(a, b)", "f64[2, n, n, n]", "f64[n, n]", "K must be fixed"),
-    ("dequantize(a)", "f32[128]", "f32[1]", "must be ptq1_0 or q8_1, but is f32"),
+    ("dequantize(a)", "f32[128]", "f32[1]", "it takes a block type, not f32"),
     ("quantize_q8_1(a)", "f32[2, 48]", "f32[1]", "multiple of 32, but is 48"),
     ("quantize_q8_1(a)", "f32[2, n]", "f32[1]", "multiple of 32, but is a run-time size"),
     ("quantize_q8_1(a)", "i32[32]", "f32[1]", "must be f32 or a narrower float, but is i32"),

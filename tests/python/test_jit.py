@@ -207,6 +207,15 @@ def test_block_types():
     np.testing.assert_allclose(jit(wf.dequantize)(q), x, atol=np.abs(x).max() / 200)
 
 
+def test_gguf_blocks_and_bitcast():
+    data = np.zeros((1, 18), np.uint8)
+    data[0, :2], data[0, 2:] = np.float16([0.5]).view(np.uint8), 0xF0
+    values = [[-4] * 16 + [3.5] * 16]
+    np.testing.assert_array_equal(jit(wf.dequantize)(wf.Blocks(data, wf.q4_0)), values)
+    decode = jit(lambda x: wf.dequantize(wf.bitcast(x, wf.q4_0)))
+    np.testing.assert_array_equal(decode(data.view(np.uint16)), values)
+
+
 def test_errors_carry_the_message_of_the_library():
     add = wf.jit(lambda a, b: a + b, device="sim")
     with pytest.raises(wf.Error, match=r"add.*3.*4") as caught:

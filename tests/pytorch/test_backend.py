@@ -54,14 +54,14 @@ def test_regions_reach_from_one_matrix_product_to_the_next():
 def test_what_is_not_supported_stays_with_pytorch():
     def f(x, small, number):
         picked = x[x > 0]
-        return (x.cumsum(0) + 1).sin(), small + 1, (number * 2).abs(), picked * 2, x.diagonal() * 3
+        return (x.cumsum(0) + 1).sin(), small == 1, (number * 2).abs(), picked * 2, x.diagonal() * 3
 
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
         run = Compared(f)(
-            randn(4, 4), torch.arange(3, dtype=torch.int16, device=DEVICE), randn(3, dtype=torch.complex64)
+            randn(4, 4), torch.arange(3, device=DEVICE).to(torch.uint64), randn(3, dtype=torch.complex64)
         )
     reasons = dict(run.report.unfused.keys())
-    assert reasons["cumsum"] == "it has no rule" and "int16" in reasons["add.Tensor"]
+    assert reasons["cumsum"] == "it has no rule" and "uint64" in reasons["eq.Scalar"]
     assert ("mul.Tensor", "a size depends on data") in run.report.unfused
     assert run.report.fused == {"gt.Scalar": 1, "add.Tensor": 1, "sin": 1, "mul.Tensor": 1}
 

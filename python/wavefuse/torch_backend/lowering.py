@@ -53,7 +53,7 @@ def convert(x: Tensor, dtype: DType) -> Tensor:
         x = ops.where(abs(x) >= float(_FP8_OVERFLOW[dtype.name]), x * math.inf, x)
     elif dtype.is_float and dtype.bytes < 4 <= x.dtype.bytes and x.dtype is not f32:
         x = x.cast(f32)
-    elif x.dtype.is_float and dtype.bytes == 1 and dtype is not bool_:
+    elif x.dtype.is_float and dtype.bytes <= 2 and not dtype.is_float and dtype is not bool_:
         x = x.cast(i64 if dtype is u8 else i32)
     return x.cast(dtype)
 
