@@ -16,8 +16,9 @@ enum { COPIES = 5, TABLE_ROWS = 37 };
 typedef struct {
     uint64_t seed;
     wf_text body;
-    bool inputs[WF_BOOL + 1][COPIES], scalars[WF_BOOL + 1], table;
-    wf_dtype narrow[2]; /* the narrow dtypes that this trace favours, so that its expressions share loads */
+    bool inputs[WF_DTYPE_COUNT][COPIES], scalars[WF_DTYPE_COUNT], table;
+    bool other_integers; /* i16, u16 and u32 take the place of i8, u8 and i64 */
+    wf_dtype narrow[2];  /* the narrow dtypes that this trace favours, so that its expressions share loads */
     int scalar_percent;
 } generator;
 
@@ -90,9 +91,11 @@ static void expression(generator *g, wf_dtype dtype, int depth);
 
 static wf_dtype any_dtype(generator *g)
 {
-    return DTYPE_OF(WF_I32, WF_I32, WF_I32, WF_I32, WF_I32, WF_I64, WF_I64, WF_I64, WF_I64, WF_I8, WF_U8,
-                    WF_I16, WF_U16, WF_U32, WF_F32, WF_F32, WF_F32, WF_F64, WF_F16, WF_F16, WF_BF16,
-                    g->narrow[1]);
+    wf_dtype dtype = DTYPE_OF(WF_I32, WF_I32, WF_I32, WF_I32, WF_I32, WF_I64, WF_I64, WF_I64, WF_I64, WF_I8,
+                              WF_U8, WF_F32, WF_F32, WF_F32, WF_F64, WF_F16, WF_F16, WF_BF16, g->narrow[1]);
+    if (!g->other_integers)
+        return dtype;
+    return dtype == WF_I8 ? WF_I16 : dtype == WF_U8 ? WF_U16 : dtype == WF_I64 ? WF_U32 : dtype;
 }
 
 /* Some of the operands are constants, but never all. */
@@ -234,7 +237,7 @@ static void declare(const generator *g, wf_text *text, int elements)
     wf_text_printf(text, "place = iota([%d], axis=0)\n", elements);
     if (g->table)
         wf_text_printf(text, "table = input i32[%d] strides [3]\n", TABLE_ROWS);
-    for (wf_dtype dtype = WF_F64; dtype <= WF_BOOL; dtype++) {
+    for (wf_dtype dtype = WF_F64; wf_dtype_name(dtype); dtype++) {
         const char *name = wf_dtype_name(dtype);
         if (g->scalars[dtype])
             wf_text_printf(text, "s_%s = scalar %s = 1\n", name, name);
@@ -246,8 +249,9 @@ static void declare(const generator *g, wf_text *text, int elements)
 
 char *generate_dense(uint64_t seed)
 {
-    generator *g = &(generator){.seed = random_bits(&seed)};
-    g->narrow[0] = DTYPE_OF(WF_I8, WF_U8);
+    bool other_integers = seed % 3 == 0;
+    generator *g = &(generator){.seed = random_bits(&seed), .other_integers = other_integers};
+    g->narrow[0] = other_integers ? DTYPE_OF(WF_I16, WF_U16) : DTYPE_OF(WF_I8, WF_U8);
     g->narrow[1] =
         CHANCE(80) ? DTYPE_OF(WF_F16, WF_F16, WF_BF16) : (wf_dtype)BETWEEN(WF_F8E4M3FN, WF_F8E5M2FNUZ);
     g->scalar_percent = CHANCE(70) ? 4 : CHANCE(50) ? 30 : 90;
