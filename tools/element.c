@@ -4,7 +4,7 @@
 #include <string.h>
 
 #define NARROW(stored, fraction, exponent_bias, top, not_a_number, infinite) \
-    {stored, 0, 0, fraction, exponent_bias, top, not_a_number, infinite}
+    {stored, 0, 0, fraction, exponent_bias, top, not_a_number, infinite, 0, 0, 0}
 #define BLOCK(at, count, typical) \
     {.npy = "|u1", .scales_at = (at), .scale_count = (count), .unscaled = (typical)}
 

@@ -209,7 +209,7 @@ def test_block_types():
 
 def test_gguf_blocks_and_bitcast():
     data = np.zeros((1, 18), np.uint8)
-    data[0, :2], data[0, 2:] = np.float16([0.5]).view(np.uint8), 0xF0
+    data[0, :2], data[0, 2:] = np.array([0.5], np.float16).view(np.uint8), 0xF0
     values = [[-4] * 16 + [3.5] * 16]
     np.testing.assert_array_equal(jit(wf.dequantize)(wf.Blocks(data, wf.q4_0)), values)
     decode = jit(lambda x: wf.dequantize(wf.bitcast(x, wf.q4_0)))

@@ -1,12 +1,14 @@
 """bitcast and the dtypes i16, u16 and u32, against NumPy."""
 
+from typing import Any
+
 import numpy as np
 import pytest
 
 from tests.traces.suite import Device, command
 
 REFERENCE = Device("ref")
-INTEGERS = {
+INTEGERS: dict[str, Any] = {
     "u8": np.uint8,
     "i8": np.int8,
     "u16": np.uint16,
@@ -85,7 +87,7 @@ def test_integers(device, name):
     dtype, limits = INTEGERS[name], np.iinfo(INTEGERS[name])
     a, b = random_bits(dtype, 2, 3, 70)
     a[0, :4], b[0, :4] = (limits.min, limits.max, limits.max, 5), (limits.max, limits.max, 1, 0)
-    f = np.float32([-1e10, -40000.5, -1.5, np.nan, 40000.5, 70000, 3e9, 1e10])
+    f = np.array([-1e10, -40000.5, -1.5, np.nan, 40000.5, 70000, 3e9, 1e10], np.float32)
     with np.errstate(all="ignore"):
         want = {
             "add(a, s)": a + dtype(limits.max),

@@ -78,7 +78,7 @@ def test_weights_are_never_written_out(dtype):
 @pytest.mark.simulated
 def test_quantize_as_a_formula_has_the_kernels_bytes(device):
     x = np.random.default_rng(0).standard_normal((12, 96)).astype(np.float32)
-    x[:8] *= np.float32([0, 1e-44, 1e-38, 1e-6, 1e5, 1e7, 1e37, 1])[:, None]
+    x[:8] *= np.array([0, 1e-44, 1e-38, 1e-6, 1e5, 1e7, 1e37, 1], np.float32)[:, None]
     x[8, :3], x[9, 40], x[10, 70] = (127, 0.49999997, -2.5), np.nan, -np.inf
     text = "x = input f32[12, 96]\noutput q = quantize_q8_1(x)"
     result = device.compute(text, "--unfused", "--fast-math", x=x)
