@@ -10,7 +10,7 @@ enum { KIB = 1 << 10, MIB = 1 << 20 };
 #define CDNA AMD, .llvm_features = "+wavefrontsize64", .wave_size = 64, .max_waves = 8, .registers = 512, \
     .simd_lanes = 16, .line_bytes = 128, \
     .register_granule = 8, .buffer_flags = 0x27000, .lds_wait = 0xC07F, .id_features = true,              \
-    .packed_f32 = true, .fast_f64 = true, .f64_matrix = true, .row_broadcast = true
+    .packed_f32 = true, .fast_f64 = true, .f64_matrix = true, .row_broadcast = true, .wait_states = true
 #define RDNA AMD, .llvm_features = "+wavefrontsize32", .wave_size = 32, .max_waves = 16, \
     .simd_lanes = 32, .line_bytes = 128, .slow_f64 = true, \
     .lds_per_unit = 128 * KIB, .lds_per_group = 64 * KIB, .buffer_flags = 0x31027000, .lds_wait = 0xFC07
@@ -20,7 +20,7 @@ const wf_target wf_targets[] = {
      .compute_units = 304, .l2_bytes = 4 * MIB, .cache_bytes = 256L * MIB, .bytes_per_second = 5.3e12,
      .clock_hz = 2.1e9, .lds_per_unit = 64 * KIB, .lds_per_group = 64 * KIB,
      .dies = 8, .matrix_sets = WF_MFMA_3 | WF_MFMA_FNUZ,
-     .fp8_dtypes = 1U << WF_F8E4M3FNUZ | 1U << WF_F8E5M2FNUZ},
+     .forwarding_hazards = true, .fp8_dtypes = 1U << WF_F8E4M3FNUZ | 1U << WF_F8E5M2FNUZ},
     {.name = "gfx90a", CDNA, .elf_machine = 0x3F, .isa_version = 9010, /* one die of an MI250X */
      .compute_units = 110, .l2_bytes = 8 * MIB, .cache_bytes = 8L * MIB, .bytes_per_second = 1.6e12,
      .matrix_sets = WF_MFMA_2,

@@ -36,18 +36,20 @@ typedef struct {
     uint32_t lds_wait;     /* the operand of s_waitcnt that waits for LDS alone */
 
     /* Features */
-    bool unaligned_access; /* a 16-byte access may start at any address */
-    bool separate_lds;     /* LDS is not carved out of the first-level cache, and has a path of its own */
-    bool integrated;       /* it shares the host's memory */
-    bool id_features;      /* its target ID may go on, as in ":sramecc+:xnack-" */
-    bool packed_f32;       /* one instruction adds or multiplies two floats */
-    bool fast_f64;         /* f64 arithmetic and conversions keep up with f32 */
-    bool slow_f64;         /* f64 arithmetic runs at a small fraction of f32's rate */
-    bool f64_matrix;       /* it has f64 matrix instructions */
-    bool nan_extremes;     /* one instruction takes an f32 maximum that propagates NaN */
-    bool row_broadcast;    /* DPP can hand a row's last lane to the next row */
-    bool fp8_saturates;    /* its conversion to fp8 takes any finite value */
-    unsigned fp8_dtypes;   /* 1 << dtype, for those that it converts to and from */
+    bool unaligned_access;   /* a 16-byte access may start at any address */
+    bool separate_lds;       /* LDS is not carved out of the first-level cache, and has a path of its own */
+    bool integrated;         /* it shares the host's memory */
+    bool id_features;        /* its target ID may go on, as in ":sramecc+:xnack-" */
+    bool packed_f32;         /* one instruction adds or multiplies two floats */
+    bool fast_f64;           /* f64 arithmetic and conversions keep up with f32 */
+    bool slow_f64;           /* f64 arithmetic runs at a small fraction of f32's rate */
+    bool f64_matrix;         /* it has f64 matrix instructions */
+    bool nan_extremes;       /* one instruction takes an f32 maximum that propagates NaN */
+    bool row_broadcast;      /* DPP can hand a row's last lane to the next row */
+    bool wait_states;        /* some pairs of instructions must be kept apart */
+    bool forwarding_hazards; /* so must some that forward a result */
+    bool fp8_saturates;      /* its conversion to fp8 takes any finite value */
+    unsigned fp8_dtypes;     /* 1 << dtype, for those that it converts to and from */
     unsigned matrix_sets;
 } wf_target;
 

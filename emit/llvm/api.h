@@ -56,7 +56,8 @@
     X(SetOperand) X(SetTarget) X(SetValueName2) X(SetVisibility) X(StripModuleDebugInfo) \
     X(TargetMachineEmitToMemoryBuffer) X(TypeOf) X(ValueAsMetadata) X(VectorType) X(VerifyModule) \
     X(VoidTypeInContext) X(GetAggregateElement) X(GetInstructionOpcode) X(IsConstant) X(IsUndef) \
-    X(BuildExtractValue) X(BuildFreeze) X(StructTypeInContext)
+    X(BuildExtractValue) X(BuildFreeze) X(StructTypeInContext) \
+    X(CreateMemoryBufferWithMemoryRangeCopy)
 /* clang-format on */
 
 #define WF_LLVM_POINTER(name) __typeof__(LLVM##name) *(name);

@@ -8,6 +8,7 @@
 #include "emit/llvm/access.h"
 #include "emit/llvm/bitcode.h"
 #include "emit/llvm/harden.h"
+#include "emit/llvm/wait_states.h"
 
 /* ---- Target machines ---- */
 
@@ -192,6 +193,8 @@ static LLVMMemoryBufferRef generate(wf_builder *b, machine m, char **ir)
         wf_builder_fail(b, WF_ERR_COMPILE, "LLVM: %s", message);
         wf_llvm.DisposeMessage(message);
     }
+    if (b->status == WF_OK)
+        wf_restore_wait_states(b, &code);
     if (b->status != WF_OK && code)
         wf_llvm.DisposeMemoryBuffer(code);
     return b->status == WF_OK ? code : NULL;

@@ -156,35 +156,6 @@ static void harden_instruction(wf_builder *b, wf_ir x, bool has_unsigned_dot)
         hide_zero(b, x, i);
 }
 
-/* ---- The wait states after an MFMA are left out on the shorter of two paths that join ---- */
-
-/* That suffice before anything uses the result of the instruction, on any chip. */
-static int wait_states_after(wf_ir x)
-{
-    enum { AFTER_8_PASSES = 12, AFTER_16_PASSES = 20 };
-    if (!wf_calls(x, "llvm.amdgcn.mfma.") && !wf_calls(x, "llvm.amdgcn.smfmac."))
-        return 0;
-    bool is_short = wf_calls(x, "llvm.amdgcn.mfma.f32.16x16") || wf_calls(x, "llvm.amdgcn.mfma.i32.16x16");
-    return is_short ? AFTER_8_PASSES : AFTER_16_PASSES;
-}
-
-/* Within a block LLVM counts correctly. So a block sits out its MFMAs before it ends. */
-static void settle_matrix_results(wf_builder *b, wf_block block)
-{
-    enum { LONGEST_NOP = 16 };
-    int states = 0;
-    for (wf_ir x = wf_llvm.GetFirstInstruction(block); x; x = wf_llvm.GetNextInstruction(x))
-        states = wait_states_after(x) > states ? wait_states_after(x) : states;
-    wf_ir end = wf_llvm.GetBasicBlockTerminator(block);
-    if (!states || wf_llvm.IsAReturnInst(end))
-        return;
-    wf_llvm.PositionBuilderBefore(b->at, end);
-    wf_ir_keep_order(b);
-    for (; states > 0; states -= LONGEST_NOP)
-        WF_CALL(b, "llvm.amdgcn.s.nop", b->none,
-                wf_llvm.ConstInt(b->i16, (unsigned)(states < LONGEST_NOP ? states : LONGEST_NOP) - 1, false));
-}
-
 void wf_harden(wf_builder *b)
 {
     if (!is_amdgpu(b))
@@ -193,9 +164,7 @@ void wf_harden(wf_builder *b)
     if (!has_unsigned_dot)
         decline_unsigned_dot(b);
     for (wf_block block = wf_llvm.GetFirstBasicBlock(b->kernel); block;
-         block = wf_llvm.GetNextBasicBlock(block)) {
+         block = wf_llvm.GetNextBasicBlock(block))
         for (wf_ir x = wf_llvm.GetFirstInstruction(block); x; x = wf_llvm.GetNextInstruction(x))
             harden_instruction(b, x, has_unsigned_dot);
-        settle_matrix_results(b, block);
-    }
 }

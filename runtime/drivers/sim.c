@@ -97,7 +97,9 @@ static size_t list_ranges(const wf_binding *b, wf_sim_range *ranges)
 
 static unsigned checks_for(uint32_t flags)
 {
-    unsigned cheap = flags & WF_CHECK_BOUNDS_ONLY ? 0 : WF_SIM_CHECK_WAITS | WF_SIM_CHECK_UNINITIALISED;
+    unsigned cheap = flags & WF_CHECK_BOUNDS_ONLY
+                         ? 0
+                         : WF_SIM_CHECK_WAITS | WF_SIM_CHECK_PATHS | WF_SIM_CHECK_UNINITIALISED;
     return cheap | (flags & WF_CHECK_RACES ? WF_SIM_CHECK_LDS_RACES | WF_SIM_CHECK_GLOBAL_RACES : 0);
 }
 

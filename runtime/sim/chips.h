@@ -15,7 +15,7 @@ typedef struct {
     bool scratch_offset_sgpr;   /* a wave starts with its offset into scratch in an SGPR */
     bool flushes_half_products; /* dot and matrix instructions flush 16-bit denormals */
     bool split_matrix_units;    /* f32 MFMA has a unit of its own, and narrower types run twice as fast */
-    bool wait_states;           /* some pairs of instructions are not interlocked; see hazards.c */
+    bool wait_states;           /* CDNA's pairs of instructions are not interlocked; see hazards.c */
     bool forwarding_hazards;    /* nor are some that forward a result */
     bool dgemm_memory_hazard;   /* nor a memory read across an f64 MFMA */
 } sim_chip;

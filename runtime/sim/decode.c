@@ -78,7 +78,7 @@ static wf_status decode_bytes(const sim_kernel *kernel, uint64_t pc, sim_inst *i
     const uint32_t *words = (const void *)(kernel->info.module->text + pc);
     inst->size = (uint8_t)wf_sim_disassemble(kernel->info.module, pc, text);
     inst->dual_opcode = WF_SIM_MAX_OPCODES;
-    atomic_init(&inst->spacing, kernel->info.module->chip->wait_states ? UNSEEN : CLEAR);
+    atomic_init(&inst->spacing, UNSEEN);
     if (!inst->size)
         return wf_fail(WF_ERR_UNSUPPORTED, "unknown instruction: these bytes encode none");
     char *second = strstr(text, " :: ");

@@ -75,10 +75,12 @@ SIM_INLINE u32 narrow_fp8_pair(f32 low, f32 high, int fraction_bits, bool satura
 
 /* For chips whose dot products flush denormals. */
 SIM_INLINE f32 widen_flushed(u32 half) { return widen_f16(flush_f16(half)); }
+SIM_INLINE f32 widen_flushed_bf16(u32 half) { return flush_f32(widen_bf16(half)); }
 
 SIM_INLINE f32 as_flushed_f16(f32 value) { return widen_flushed(narrow_f16(value)); }
 
-#define DOT2(widen) fmaf(widen(a >> 16), widen(b >> 16), fmaf(widen(a), widen(b), c))
+#define DOT2_ONTO(widen, sum) fmaf(widen(a >> 16), widen(b >> 16), fmaf(widen(a), widen(b), sum))
+#define DOT2(widen) DOT2_ONTO(widen, c)
 
 /* ---- Approximate instructions ----
  *
@@ -214,6 +216,7 @@ LANES_OF(ldexp_64,   f64, f64, i32, u32, ldexp(a, b))
 LANES_OF(trig_preop, f64, f64, u32, u32, two_over_pi(a, b))
 LANES_OF(dot2_f16,   f32, u32, u32, f32, x.chip->flushes_half_products ? flush_f32(DOT2(widen_flushed)) : DOT2(widen_f16))
 LANES_OF(dot2_bf16,  f32, u32, u32, f32, DOT2(widen_bf16))
+LANES_OF(dot2_to_bf16, u32, u32, u32, u32, narrow_bf16(flush_f32(DOT2_ONTO(widen_flushed_bf16, widen_flushed_bf16(c)))))
 
 static const sim_vector_row rows[] = {
     {"{v,v_dual,s}_add_f32",                "f:ff",   add,          0, NULL},
@@ -253,6 +256,9 @@ static const sim_vector_row rows[] = {
     {"v_dot2_f32_f16",                      "f:ppf",  dot2_f16,     0, NULL},
     {"v_{dot2c,dot2acc,dual_dot2acc}_f32_f16", "f:ppf", dot2_f16,   ACCUMULATES, NULL},
     {"v_dot2_f32_bf16",                     "f:bbf",  dot2_bf16,    0, NULL},
+    {"v_dual_dot2acc_f32_bf16",             "f:bbf",  dot2_bf16,    ACCUMULATES, NULL},
+    {"v_dot2_f16_f16",                      "h:pph",  dot2_f16,     0, NULL},
+    {"v_dot2_bf16_bf16",                    "w:bbw",  dot2_to_bf16, 0, NULL},
 
     {"{v,v_dual,s}_min_f32",                "f:ff",   min,          0, NULL},
     {"{v,v_dual,s}_max_f32",                "f:ff",   max,          0, NULL},

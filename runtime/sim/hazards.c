@@ -1,10 +1,10 @@
-/* hazards.c: finds two instructions that CDNA needs further apart than they are, as it does not interlock
+/* hazards.c: finds two instructions that a chip needs further apart than they are, as it does not interlock
  * them.
  *
- * An instruction is one wait state, and `s_nop N` is N + 1. When an instruction first runs, every path that
- * leaves it is followed for as many wait states as it could need. Nearly always that clears it for good. If
- * not, each wave that runs it is watched along the path that it takes, as a compiler may leave a pair too
- * close on a path that none can take.
+ * On CDNA an instruction is one wait state, and `s_nop N` is N + 1. On RDNA only VALU instructions count.
+ * When an instruction first runs, every path that leaves it is followed for as many wait states as it could
+ * need. Nearly always that clears it for good. If not, each wave that runs it is watched along the path that
+ * it takes, as a compiler may leave a pair too close on a path that none can take. paths.c is stricter.
  *
  * The numbers are from "Manually Inserted Wait States" and "Dependency Resolution" in AMD's CDNA ISA
  * guides. Those marked LLVM are from its GCNHazardRecognizer.
@@ -12,6 +12,7 @@
 #include "runtime/sim/wave.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 /* ---- What an instruction does with its registers ---- */
@@ -219,7 +220,10 @@ static const rule rules[] = {
 };
 // clang-format on
 
-static unsigned waits_on(const sim_chip *chip, const rule *r) { return r->waits[!chip->forwarding_hazards]; }
+static unsigned waits_on(const sim_chip *chip, const rule *r)
+{
+    return chip->wait_states ? r->waits[!chip->forwarding_hazards] : 0;
+}
 
 typedef struct {
     unsigned waits;
@@ -279,7 +283,11 @@ static void apply_rules(const sim_chip *chip, const usage *first, unsigned did, 
     for (const rule *r = rules; r < rules + WF_COUNT(rules); r++)
         if (did & r->first && does & r->second)
             raise_to(d, waits_on(chip, r), r->what);
-    apply_matrix_rules(chip, first, did, second, does, d);
+    if (chip->wait_states)
+        apply_matrix_rules(chip, first, did, second, does, d);
+    /* LLVM. The chip stalls for any other use of the result, as C included. */
+    else if (did & MFMA_WRITES && does == MFMA_READS)
+        raise_to(d, 1, "WMMA multiplies by the result of a WMMA");
 }
 
 /* ---- Following the code ---- */
@@ -309,66 +317,122 @@ static demand demand_between(const sim_chip *chip, const usage *first, const usa
 }
 
 /* Returns whether a later instruction could still be too close. */
-static bool advance(sim_path *p, const usage *first, const usage *next)
+static bool advance(const sim_chip *chip, sim_path *p, const usage *first, const usage *next)
 {
-    p->waited += 1 + (named(next, "s_nop") ? next->inst->general.immediate[0] & 15 : 0);
+    if (chip->wait_states)
+        p->waited += 1 + (named(next, "s_nop") ? next->inst->general.immediate[0] & 15 : 0);
+    else
+        p->waited += named(next, "v_");
     p->after_dgemm = next->roles & DGEMM_RUNS;
     if (next->roles & MFMA_WRITES)
         p->replaced |= overlap(first->uses, next->uses);
     return p->waited < p->horizon;
 }
 
-static sim_path start_path(const sim_wave *wave, const usage *first)
+static sim_path start_path(const sim_chip *chip, const usage *first, uint64_t pc)
 {
-    sim_path p = {.first = first->inst, .pc = wave->pc};
-    p.horizon = first->roles & MFMA_WRITES ? LONGEST_WAIT : 0;
+    sim_path p = {.first = first->inst, .pc = pc};
+    if (first->roles & MFMA_WRITES)
+        p.horizon = chip->wait_states ? LONGEST_WAIT : 1;
     for (const rule *r = rules; r < rules + WF_COUNT(rules); r++)
-        if (first->roles & r->first && waits_on(wave->chip, r) > p.horizon)
-            p.horizon = waits_on(wave->chip, r);
+        if (first->roles & r->first && waits_on(chip, r) > p.horizon)
+            p.horizon = waits_on(chip, r);
     return p;
 }
 
-/* NULL where there is nothing that can run. That is a finding only if a wave gets there. */
-static const sim_inst *look_ahead(const sim_wave *wave, uint64_t pc)
+typedef struct {
+    char text[WF_MAX_MESSAGE];
+} finding;
+
+static finding explain(const wf_sim_module *module, const sim_path *p, demand d)
 {
-    const sim_kernel *kernel = wave->worker->launch->kernel;
-    if (pc >= kernel->info.module->text_bytes)
-        return NULL;
-    const sim_inst *inst = kernel->decoded[pc / 4];
-    if (!inst && wf_sim_decode(kernel, pc, &inst) == WF_ERR_MEMORY)
-        wf_sim_abandon(wave, WF_ERR_MEMORY);
-    return inst;
+    char first[MAX_TEXT];
+    wf_sim_disassemble(module, p->pc, first);
+    finding f;
+    snprintf(f.text, sizeof f.text, "missing %s: %s, with %u of the %u wait states that must follow `%s`",
+             module->chip->wait_states ? "s_nop" : "v_nop", d.what, p->waited, d.waits, first);
+    return f;
 }
 
-static bool jumps_out_of_sight(const usage *u) { return named(u, "s_setpc") || named(u, "s_swappc"); }
+/* ---- Every path that leaves one instruction ---- */
 
-/* Whether all that can run from `pc` on is far enough from `first`. */
-static bool is_clear(const sim_wave *wave, const usage *first, sim_path p, uint64_t pc)
+enum { MAX_FORKS = 256 };
+
+typedef struct {
+    sim_path path;
+    uint64_t pc;
+} fork_in_path;
+
+typedef struct {
+    const sim_kernel *kernel;
+    usage first;
+    fork_in_path forks[MAX_FORKS]; /* each is followed once, which ends loops */
+    unsigned count;
+} search;
+
+static wf_status fail_at(const search *s, wf_status status, const char *what, uint64_t pc)
 {
-    for (const sim_inst *inst; p.horizon && (inst = look_ahead(wave, pc));) {
-        usage next;
-        describe(inst, &next);
-        if (demand_between(wave->chip, first, &next, &p).waits > p.waited || jumps_out_of_sight(&next))
-            return false;
-        if (!advance(&p, first, &next) || named(&next, "s_endpgm"))
-            break;
-        pc += inst->size;
-        if (named(&next, "s_branch"))
-            pc += branch_distance(inst);
-        else if (named(&next, "s_cbranch") && !is_clear(wave, first, p, pc + branch_distance(inst)))
-            return false;
-    }
+    char text[MAX_TEXT];
+    const sim_kernel *kernel = s->kernel;
+    wf_sim_disassemble(kernel->info.module, pc, text);
+    return wf_fail(status, "%.400s; kernel %.200s, instruction `%s` at %c0x%" PRIx64, what, kernel->info.name,
+                   text, pc < kernel->entry ? '-' : '+',
+                   pc < kernel->entry ? kernel->entry - pc : pc - kernel->entry);
+}
+
+static bool add_fork(search *s, sim_path p, uint64_t pc)
+{
+    for (const fork_in_path *f = s->forks; f < s->forks + s->count; f++)
+        if (f->pc == pc && f->path.waited == p.waited && f->path.replaced == p.replaced)
+            return true;
+    if (s->count == MAX_FORKS)
+        return false;
+    s->forks[s->count++] = (fork_in_path){p, pc};
     return true;
 }
 
-static _Noreturn void report(const sim_wave *wave, const sim_path *p, demand d)
+/* A path ends where there is nothing that can run. That is a finding only if a wave gets there. */
+static wf_status follow(search *s, sim_path p, uint64_t pc)
 {
-    char first[MAX_TEXT];
-    wf_sim_disassemble(wave->worker->launch->kernel->info.module, p->pc, first);
-    wf_sim_fault(wave, first_lane(active_lanes(wave)),
-                 "missing s_nop: %s, with %u of the %u wait states that must follow `%s`", d.what, p->waited,
-                 d.waits, first);
+    const wf_sim_module *module = s->kernel->info.module;
+    for (uint64_t after[2]; pc < module->text_bytes && pc % 4 == 0; pc = after[0]) {
+        const sim_inst *inst = s->kernel->decoded[pc / 4];
+        wf_status status = inst ? WF_OK : wf_sim_decode(s->kernel, pc, &inst);
+        if (status != WF_OK)
+            return status == WF_ERR_MEMORY ? status : WF_OK;
+        usage next;
+        describe(inst, &next);
+        demand d = demand_between(module->chip, &s->first, &next, &p);
+        if (d.waits > p.waited)
+            return fail_at(s, WF_ERR_FAULT, explain(module, &p, d).text, pc);
+        if (!advance(module->chip, &p, &s->first, &next))
+            break;
+        if (!wf_sim_successors(s->kernel, inst, pc, after) ||
+            (after[1] != NO_PC && !add_fork(s, p, after[1])))
+            return fail_at(s, WF_ERR_UNSUPPORTED, "unknown path: the check cannot follow this jump", pc);
+    }
+    return WF_OK;
 }
+
+wf_status wf_sim_check_paths_from(const sim_kernel *kernel, const sim_inst *inst, uint64_t pc)
+{
+    search s;
+    s.kernel = kernel;
+    s.count = 0;
+    describe(inst, &s.first);
+    uint64_t after[2];
+    if (!wf_sim_successors(kernel, inst, pc, after))
+        return fail_at(&s, WF_ERR_UNSUPPORTED, "unknown path: the check cannot follow this jump", pc);
+    sim_path p = start_path(kernel->info.module->chip, &s.first, pc);
+    if (p.horizon && inst->spacing != CLEAR)
+        add_fork(&s, p, after[0]);
+    for (unsigned i = 0; i < s.count; i++)
+        WF_TRY(follow(&s, s.forks[i].path, s.forks[i].pc));
+    ((sim_inst *)inst)->spacing = CLEAR;
+    return WF_OK;
+}
+
+/* ---- The path that a wave takes ---- */
 
 static void watch(sim_wave *wave, const usage *next)
 {
@@ -378,8 +442,9 @@ static void watch(sim_wave *wave, const usage *next)
         describe(p->first, &first);
         demand d = demand_between(wave->chip, &first, next, p);
         if (d.waits > p->waited)
-            report(wave, p, d);
-        if (advance(p, &first, next))
+            wf_sim_fault(wave, first_lane(active_lanes(wave)), "%s",
+                         explain(wave->worker->launch->kernel->info.module, p, d).text);
+        if (advance(wave->chip, p, &first, next))
             wave->paths[kept++] = *p;
     }
     wave->path_count = kept;
@@ -390,11 +455,13 @@ void wf_sim_check_hazards(sim_wave *wave, const sim_inst *inst)
     usage now;
     describe(inst, &now);
     watch(wave, &now);
-    if (inst->spacing == CLEAR)
-        return;
-    sim_path p = start_path(wave, &now);
-    if (inst->spacing == UNSEEN)
-        ((sim_inst *)inst)->spacing = is_clear(wave, &now, p, wave->pc + inst->size) ? CLEAR : SUSPECT;
+    if (inst->spacing == UNSEEN) {
+        wf_status status = wf_sim_check_paths_from(wave->worker->launch->kernel, inst, wave->pc);
+        if (status == WF_ERR_MEMORY)
+            wf_sim_abandon(wave, status);
+        if (status != WF_OK)
+            ((sim_inst *)inst)->spacing = SUSPECT;
+    }
     if (inst->spacing == SUSPECT)
-        wave->paths[wave->path_count++] = p;
+        wave->paths[wave->path_count++] = start_path(wave->chip, &now, wave->pc);
 }

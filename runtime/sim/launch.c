@@ -357,6 +357,8 @@ wf_status wf_sim_launch(const wf_sim_kernel *kernel, const wf_sim_dispatch *disp
         memset(counts, 0, sizeof *counts);
     WF_TRY(check_geometry(kernel, dispatch));
     WF_TRY(wf_sim_prepare_decoding((sim_kernel *)kernel));
+    if (dispatch->options.checks & WF_SIM_CHECK_PATHS)
+        WF_TRY(wf_sim_check_paths_once((sim_kernel *)kernel));
     sim_launch launch = {
         .kernel = (const sim_kernel *)kernel, .dispatch = dispatch, .counting = counts != NULL};
     wf_status status = prepare(&launch);

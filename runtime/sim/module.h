@@ -32,6 +32,7 @@ typedef struct {
     uint64_t entry;     /* from the start of the text */
     /* One cell for each dword of the text. Each kernel has its own, as the register map is the kernel's. */
     _Atomic(sim_cell *) decoded;
+    atomic_bool paths_checked;
 } sim_kernel;
 
 typedef struct {

@@ -41,6 +41,11 @@ const wf_sim_kernel *wf_sim_find_kernel(const wf_sim_module *module, const char 
 /* The address of a global variable, or NULL if there is none of that name. */
 void *wf_sim_find_global(const wf_sim_module *module, const char *name, size_t *bytes);
 
+/* Checks the wait states on every path through the kernel, whether or not a wave could take it. WF_ERR_FAULT:
+ * some are missing, and the message is a launch's, up to the offset. WF_ERR_UNSUPPORTED: none are missing as
+ * far as it can see, but a path leads to a call or an unknown instruction. */
+wf_status wf_sim_check_paths(const wf_sim_kernel *kernel);
+
 /* ---- Opcodes ---- */
 
 enum { WF_SIM_MAX_OPCODES = 1536 };
@@ -61,13 +66,14 @@ typedef struct {
 
 /* Bounds, registers beyond the descriptor, runaway loops and unknown instructions are always checked. */
 enum {
-    WF_SIM_CHECK_WAITS = 1, /* a missing s_waitcnt or s_nop */
+    WF_SIM_CHECK_WAITS = 1, /* a missing s_waitcnt, s_nop or v_nop */
     WF_SIM_CHECK_UNINITIALISED =
         2,                      /* a value that nothing wrote reaches global memory, an address or a branch */
     WF_SIM_CHECK_LDS_RACES = 4, /* between the waves of a workgroup */
     WF_SIM_CHECK_GLOBAL_RACES =
         8, /* between workgroups or waves; takes host memory in proportion to the bytes touched */
-    WF_SIM_CHECK_ALL = 15
+    WF_SIM_CHECK_ALL = 15,  /* of what runs */
+    WF_SIM_CHECK_PATHS = 16 /* wf_sim_check_paths, before a kernel's first launch */
 };
 
 /* Called on the launching thread, about ten times a second, once a launch has run that long; if it was ever
@@ -117,9 +123,9 @@ typedef struct {
  *   KIND: DETAIL; kernel NAME, instruction `TEXT` at +0xOFFSET, workgroup (X, Y, Z), wave W, lane L
  *
  * where KIND is one of: out of bounds, read-only memory, misaligned access, LDS out of bounds, scratch out of
- * bounds, LDS race, global race, uninitialised value, missing s_waitcnt, missing s_nop, register out of
- * range, runaway loop, trap, bad jump, bad operand, unknown instruction. A launch that the kernel's limits
- * rule out is WF_ERR_ARGUMENT. */
+ * bounds, LDS race, global race, uninitialised value, missing s_waitcnt, missing s_nop, missing v_nop,
+ * register out of range, runaway loop, trap, bad jump, bad operand, unknown instruction. A launch that the
+ * kernel's limits rule out is WF_ERR_ARGUMENT. */
 wf_status wf_sim_launch(const wf_sim_kernel *kernel, const wf_sim_dispatch *dispatch, wf_sim_counts *counts);
 
 #endif

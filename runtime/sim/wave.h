@@ -190,6 +190,16 @@ void wf_sim_wait(sim_wave *wave, unsigned queue, uint64_t left);
 
 /* Before the instruction runs. It may be left out if that is CLEAR and the wave has no paths. */
 void wf_sim_check_hazards(sim_wave *wave, const sim_inst *inst);
+/* Fails as wf_sim_check_paths does, for the pairs that start with this instruction. Else marks it CLEAR. */
+wf_status wf_sim_check_paths_from(const sim_kernel *kernel, const sim_inst *inst, uint64_t pc);
+
+/* ---- paths.c ---- */
+
+#define NO_PC UINT64_MAX
+/* Where control can go: on to the next instruction, and to a target. False for a call or a return. */
+bool wf_sim_successors(const sim_kernel *kernel, const sim_inst *inst, uint64_t pc, uint64_t next[2]);
+/* For a launch. What cannot be checked is left to the waves that get there. */
+wf_status wf_sim_check_paths_once(sim_kernel *kernel);
 
 /* ---- vector.c ---- */
 

@@ -49,6 +49,7 @@ INSTRUCTIONS = {
         Instruction("v_wmma_i32_16x16x16_iu8", "i8", "u8", "i32", "neg_lo:[1,0,0]"),
         Instruction("v_wmma_i32_16x16x16_iu8", "u8", "i8", "i32", "neg_lo:[0,1,0]"),
         Instruction("v_wmma_i32_16x16x16_iu8", "i8", "i8", "i32", "neg_lo:[1,1,0]"),
+        Instruction("v_wmma_i32_16x16x16_iu4", "i4", "i4", "i32", "neg_lo:[1,1,0]"),
     ],
 }
 
@@ -72,7 +73,7 @@ def layouts(name: str) -> list[tuple[Array, ...]]:
 
 def _random_matrix(layout: tuple[Array, ...], dtype: str, random: np.random.Generator) -> Array:
     """Whole numbers, so that every sum is exact in any order."""
-    low, high = {"u8": (0, 256), "fp8": (-16, 17), "bf8": (-8, 9)}.get(dtype, (-128, 128))
+    low, high = {"u8": (0, 256), "fp8": (-16, 17), "bf8": (-8, 9), "i4": (-8, 8)}.get(dtype, (-128, 128))
     return random.integers(low, high, [index.max() + 1 for index in layout])
 
 
@@ -119,12 +120,12 @@ def _c_kernel(instruction: Instruction, counts: list[int]) -> str:
     arguments = "a[i], b[i], sum, 0, 0, 0"
     if "wmma" in name:
         name, arguments = f"{instruction.name[2:]}_w32", "a[i], b[i], sum"
-    if "iu8" in name:
-        arguments = f"{instruction.a == 'i8':d}, a[i], {instruction.b == 'i8':d}, b[i], sum, 0"
+    if "_iu" in name:
+        arguments = f"{instruction.a[0] == 'i':d}, a[i], {instruction.b[0] == 'i':d}, b[i], sum, 0"
 
     def c_type(dtype: str, registers: int) -> str:
         floats = {"f16": ("_Float16", 2), "bf16": ("short", 2), "f32": ("float", 4), "f64": ("double", 8)}
-        element, size = floats.get(dtype, ("long", 8) if registers == 2 else ("int", 4))
+        element, size = floats.get(dtype, ("long", 8) if registers == 2 and dtype != "i4" else ("int", 4))
         count = 4 * registers // size
         return element if count == 1 else f"{element} __attribute__((ext_vector_type({count})))"
 

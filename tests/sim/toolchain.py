@@ -52,6 +52,11 @@ def compile_for_chip(source: str, chip: str, level: int = 2) -> Module:
     return Module(code_object(source, chip, level))
 
 
+def compile_ir(ir: str, chip: str) -> Module:
+    """LLVM's code generator alone."""
+    return Module(_clang(ir, *_for_chip(chip), "-O2", "-Xclang", "-disable-llvm-passes", "-xir").read_bytes())
+
+
 def compile_for_host(source: str) -> Path:
     """A shared library, in which f16 is rounded after every operation, as it is on the chips."""
     exact_f16 = ("-Xclang", "-ffloat16-excess-precision=none")

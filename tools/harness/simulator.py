@@ -57,6 +57,7 @@ class Options(c.Structure):
         ("instruction_limit", c.c_uint64),
         ("threads", c.c_uint),
         ("progress", c.c_void_p),
+        ("interrupted", c.c_void_p),
         ("progress_user", c.c_void_p),
     )
 
@@ -84,6 +85,8 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "wf_sim_unload": (None, c.c_void_p),
     "wf_sim_kernel_count": (c.c_size_t, c.c_void_p),
     "wf_sim_find_kernel": (c.c_void_p, c.c_void_p, c.c_char_p),
+    "wf_sim_kernel_at": (c.c_void_p, c.c_void_p, c.c_size_t),
+    "wf_sim_check_paths": (c.c_int, c.c_void_p),
     "wf_sim_opcode_count": (c.c_size_t,),
     "wf_sim_opcode_name": (c.c_char_p, c.c_size_t),
     "wf_sim_launch": (c.c_int, c.c_void_p, c.c_void_p, c.c_void_p),
@@ -139,6 +142,16 @@ class Module:
 
     def __contains__(self, kernel: str) -> bool:
         return bool(_api()["wf_sim_find_kernel"](self._handle, kernel.encode()))
+
+    def check_paths(self, kernel: str | None = None) -> None:
+        """Checks the wait states on every path of one kernel, or of all, without running anything."""
+        if kernel is None:
+            entries = [_api()["wf_sim_kernel_at"](self._handle, i) for i in range(len(self))]
+        else:
+            assert kernel in self, f"no kernel {kernel}"
+            entries = [_api()["wf_sim_find_kernel"](self._handle, kernel.encode())]
+        for entry in entries:
+            _check(_api()["wf_sim_check_paths"](entry))
 
     def launch(
         self,

@@ -168,6 +168,10 @@ DOT(v_dot2_i32_i16, dot(a, 1, b, 1, 16) + c)
 DOT(v_dot8_i32_i4, dot(a, 1, b, 1, 4) + c)
 UPDATE(v_dot2c_i32_i16, u32, "v_dot2c_i32_i16 %0, %1, %2\ns_nop 2", dot(a, 1, b, 1, 16) + c)
 UPDATE(v_dot8c_i32_i4, u32, "v_dot8c_i32_i4 %0, %1, %2\ns_nop 2", dot(a, 1, b, 1, 4) + c)
+#define WORDS(T, x) AS(T##16x2, x)
+BUILTIN(sdot2, i32, i32, B(sdot2)(WORDS(i, a), WORDS(i, b), c, 0), dot(a, 1, b, 1, 16) + c)
+BUILTIN(udot2, u32, u32, B(udot2)(WORDS(u, a), WORDS(u, b), c, 0), dot(a, 0, b, 0, 16) + c)
+BUILTIN(sdot8, i32, i32, B(sdot8)(a, b, c, 0), dot(a, 1, b, 1, 4) + c)
 BUILTIN(sdot4, i32, i32, B(sdot4)(a, b, c, 0), dot(a, 1, b, 1, 8) + c)
 BUILTIN(sdot4_clamp, i32, i32, B(sdot4)(a, b, c, 1), TO_I32(dot(a, 1, b, 1, 8) + c))
 #endif
@@ -445,6 +449,24 @@ BUILTIN(v_swap_b16, u32, u32, ({
 #define SMALL_BF16(x) (AS(u32, (f32)(i8)(x)) >> 16 | AS(u32, (f32)(i8)((x) >> 8)))
 BUILTIN(v_dot2_f32_bf16, f32, u32,
         B(fdot2_f32_bf16)(AS(i16x2, SMALL_BF16(a)), AS(i16x2, SMALL_BF16(b)), (i16)c, 0), SMALL_DOT)
+/* These sums are small enough to be exact in 16 bits. */
+#define TINY(x) ((x) & 0x0707)
+#define TINY_DOT (f32)(dot(TINY(a), 0, TINY(b), 0, 8) + (i8)c)
+BUILTIN(v_dot2_f16_f16, f32, u32, B(fdot2_f16_f16)(SMALL(TINY(a)), SMALL(TINY(b)), (i8)c), TINY_DOT)
+BUILTIN(v_dot2_bf16_bf16, f32, u32,
+        AS(f32, (u32)B(fdot2_bf16_bf16)(AS(i16x2, SMALL_BF16(TINY(a))), AS(i16x2, SMALL_BF16(TINY(b))),
+                                        AS(u32, (f32)(i8)c) >> 16) << 16),
+        TINY_DOT)
+BUILTIN(v_dual_dot2acc_f32_bf16, f32, u32, ({
+            f32 d;
+            __asm__("v_mov_b32 v0, %1\nv_mov_b32 v1, %2\nv_mov_b32 v2, %3\n"
+                    "v_dual_dot2acc_f32_bf16 v2, v0, v1 :: v_dual_mov_b32 v3, 0\nv_mov_b32 %0, v2"
+                    : "=v"(d)
+                    : "v"(SMALL_BF16(a)), "v"(SMALL_BF16(b)), "v"((f32)(i16)c)
+                    : "v0", "v1", "v2", "v3");
+            d;
+        }),
+        SMALL_DOT)
 THREE(v_maxmin_i32, i32, MIN(MAX(a, b), c))
 THREE(v_maxmin_u32, u32, MIN(MAX(a, b), c))
 
