@@ -27,6 +27,7 @@ static const wf_matrix_layout mma = {
 #define LIST(...) {__VA_ARGS__}
 static const wf_matrix_layout patch_of_32 = {32, {8, 4}, ONE_EACH(LIST(1, 2, 4), LIST(0, 0, 0, 1, 2))};
 static const wf_matrix_layout row_of_32 = {32, {1, 32}, ONE_EACH(LIST(0), LIST(1, 2, 4, 8, 16))};
+static const wf_matrix_layout row_of_16 = {16, {1, 16}, ONE_EACH(LIST(0), LIST(1, 2, 4, 8)), .result_skew = 2, .direct = true};
 
 #define MFMA(name) "llvm.amdgcn.mfma." name
 #define WMMA(name) "llvm.amdgcn.wmma." name
@@ -53,8 +54,13 @@ const wf_matrix_instruction wf_matrix_instructions[] = {
     {MMA("m16n8k16.row.col.bf16"),    WF_MMA_SYNC, WF_BF16, 16, 12, &mma},
     {MMA("m16n8k32.row.col.s8"),      WF_MMA_SYNC, WF_I8,   16, 12, &mma},
 
+    {"llvm.amdgcn.sdot4",   WF_MFMA_2 | WF_MFMA_3, WF_I8, 4, 0, &row_of_16},
+    {"llvm.amdgcn.sudot4",  WF_WMMA_11,            WF_I8, 4, 0, &row_of_16},
+    {"llvm.nvvm.idp4a.s.s", WF_MMA_SYNC,           WF_I8, 4, 0, &row_of_16},
+
     {NULL, 0, WF_F32, 4, 0, &patch_of_32},
     {NULL, 0, WF_F32, 4, 0, &row_of_32},
+    {NULL, 0, WF_F32, 4, 0, &row_of_16},
     {NULL, 0, WF_F64, 8, 0, &patch_of_32},
     {NULL, 0, WF_F64, 8, 0, &row_of_32},
 };

@@ -26,7 +26,10 @@ typedef struct {
     } results[WF_SIDES]; /* the row and the column of each of a lane's sums */
     int result_skew;     /* log2 of the units of one row that neighbouring lanes write at once; see wf_tile */
     bool transposed;     /* the instruction's A is our b, so that a lane's sums lie along a row */
-    bool shared_reads;   /* lanes hand each other what they read, by ldmatrix */
+    /* Its `lanes` are a part of a wave, which counts as a wave of its own. Each has a column of b to itself,
+     * and so takes it straight from memory. */
+    bool direct;
+    bool shared_reads; /* lanes hand each other what they read, by ldmatrix */
 } wf_matrix_layout;
 
 typedef struct {
@@ -43,7 +46,8 @@ extern const int wf_matrix_instruction_count;
 
 static inline bool wf_has_instruction(const wf_target *target, const wf_matrix_instruction *in)
 {
-    return in->layout->lanes == target->wave_size && (!in->set || in->set & target->matrix_sets);
+    return (in->layout->direct || in->layout->lanes == target->wave_size) &&
+           (!in->set || in->set & target->matrix_sets);
 }
 
 /* The largest value of a function, plus 1. */

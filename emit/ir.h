@@ -165,6 +165,10 @@ wf_ir wf_ir_no_sums(wf_builder *b, const wf_matrix_instruction *in);
 wf_ir wf_ir_multiply(wf_builder *b, const wf_matrix_instruction *in, const wf_fragment *rows,
                      const wf_fragment *columns, int part, wf_ir sums);
 wf_chunk wf_ir_sums(wf_builder *b, const wf_matrix_instruction *in, wf_ir sums);
+/* Of a unit: the i32 sum of its signed bytes; and a copy with zeros for the words that have no bit in `kept`.
+ */
+wf_ir wf_ir_sum_of_bytes(wf_builder *b, wf_ir unit);
+wf_ir wf_ir_keep_words(wf_builder *b, wf_ir unit, unsigned kept);
 /* The compiler moves no instruction across this point, which bounds the registers that it holds. */
 void wf_ir_keep_order(wf_builder *b);
 

@@ -103,6 +103,9 @@ static inline const wf_matrix_instruction *wf_instruction_of(const wf_tiling *t)
 {
     return &wf_matrix_instructions[t->instruction];
 }
+/* Beside a tile of quants, each unit has a scale, and may have an offset and a total. For each of those this
+ * gives the bytes from one unit's to the next's, which are padded to fall in other banks. */
+static inline int wf_factor_pitch(int lines) { return lines * (int)sizeof(float) + WF_UNIT_BYTES; }
 static inline int wf_sums_per_unit(const wf_tiling *t)
 {
     return WF_UNIT_BYTES / wf_dtypes[wf_sum_type(wf_instruction_of(t)->dtype)].bytes;

@@ -39,17 +39,19 @@ uint32_t wf_plan_slot(wf_planner *p, wf_plan *plan, wf_slot_kind kind, uint32_t 
 }
 
 /* Equal steps are one. A plan is short, so a search does. */
-static uint32_t add_step(lowering *l, wf_step step)
+uint32_t wf_add_step(wf_planner *p, wf_plan *plan, wf_step step)
 {
-    const wf_step *steps = l->plan->steps.at;
-    for (uint32_t i = step.arity ? step.args[0] + 1 : 0; i < l->plan->steps.count; i++)
+    const wf_step *steps = plan->steps.at;
+    for (uint32_t i = step.arity ? step.args[0] + 1 : 0; i < plan->steps.count; i++)
         if (steps[i].args[0] == step.args[0] && steps[i].index == step.index &&
             memcmp(&steps[i], &step, sizeof step) == 0)
             return i;
-    *WF_PUSH(l->p->arena, l->plan->steps) = step;
-    *WF_PUSH(l->p->arena, l->plan->primitives) = WF_NO_REF;
-    return l->plan->steps.count - 1;
+    *WF_PUSH(p->arena, plan->steps) = step;
+    *WF_PUSH(p->arena, plan->primitives) = WF_NO_REF;
+    return plan->steps.count - 1;
 }
+
+static uint32_t add_step(lowering *l, wf_step step) { return wf_add_step(l->p, l->plan, step); }
 
 static wf_step step_of(wf_step_kind kind, wf_dtype type)
 {
@@ -134,6 +136,20 @@ static uint32_t lower_concat(lowering *l, const wf_node *node, const wf_index *p
     return add_op(l, WF_OP_WHERE, node->dtype, 3, args);
 }
 
+/* Whether a product's batch alone gives this position, which then exists whatever else guards it. */
+static bool is_pick(const lowering *l, wf_ref index, const wf_index *position)
+{
+    const wf_node *node = &wf_prim(l->p, index)->node;
+    bool is_inside = l->plan->form == WF_PRODUCT_PLAN;
+    for (int i = 0; i < node->rank && is_inside; i++) {
+        wf_index x = position[i];
+        wf_size length = node->shape[i];
+        is_inside = !(x->uses & ~(uint32_t)WF_BATCH) && !x->offset && !x->shift &&
+                    wf_index_below(l->p->ix, &x, &length) == WF_ALWAYS;
+    }
+    return is_inside;
+}
+
 /* Follows `index` from a position in index.shape + table.shape[1:] to one in the table. Gives the step that
  * says whether the row exists. */
 static uint32_t follow_index(lowering *l, wf_ref index, const wf_size *table_shape, int table_rank,
@@ -141,7 +157,7 @@ static uint32_t follow_index(lowering *l, wf_ref index, const wf_size *table_sha
 {
     wf_step inside = step_of(WF_STEP_INSIDE, WF_BOOL);
     inside.arity = 1;
-    inside.args[0] = lower(l, index, position, guard);
+    inside.args[0] = lower(l, index, position, is_pick(l, index, position) ? WF_NONE : guard);
     inside.bound = table_shape[0];
     in_table[0] = wf_index_variable(l->p->ix, WF_VAR_STEP + (int)inside.args[0], table_shape[0]);
     for (int i = 1; i < table_rank; i++)
@@ -223,13 +239,32 @@ static uint32_t value_of(lowering *l, wf_ref ref, uint32_t step)
     return step;
 }
 
+/* Runs of axes with equal products are followed apart. In a part of a concat a position seems to pass the end
+ * of its axis, and would otherwise seem to carry into all the axes before. */
+static void follow_reshape(wf_planner *p, const wf_node *node, const wf_node *operand,
+                           const wf_index *position, wf_index *moved)
+{
+    int from = 0, to = 0;
+    for (int end = 1; end < node->rank; end++)
+        for (int count = 1; to + count < operand->rank && from < end; count++) {
+            if (wf_size_product(p->sizes, node->shape + from, end - from) !=
+                wf_size_product(p->sizes, operand->shape + to, count))
+                continue;
+            wf_index part = wf_index_flatten(p->ix, position + from, node->shape + from, end - from);
+            wf_index_unflatten(p->ix, part, operand->shape + to, count, moved + to);
+            from = end;
+            to += count;
+        }
+    wf_index rest = wf_index_flatten(p->ix, position + from, node->shape + from, node->rank - from);
+    wf_index_unflatten(p->ix, rest, operand->shape + to, operand->rank - to, moved + to);
+}
+
 /* Where a reshape or a permute finds its element in its operand. */
 static void follow_view(wf_planner *p, const wf_node *node, const wf_index *position, wf_index *moved)
 {
     const wf_node *operand = &wf_prim(p, node->args[0])->node;
     if (node->op == WF_OP_RESHAPE)
-        wf_index_unflatten(p->ix, wf_index_flatten(p->ix, position, node->shape, node->rank), operand->shape,
-                           operand->rank, moved);
+        follow_reshape(p, node, operand, position, moved);
     for (int i = 0; node->op == WF_OP_PERMUTE && i < node->rank; i++)
         moved[node->axes[i]] = position[i];
 }
@@ -385,7 +420,12 @@ static uint32_t lower_product(lowering *l, const wf_node *node)
     step.arity = 2;
     step.args[0] = lower_operand(l, node->args[0], a, node->rank, WF_NONE);
     step.args[1] = lower_operand(l, node->args[1], b, node->rank, WF_NONE);
-    return add_step(l, step);
+    if (!l->refusal)
+        wf_sum_in_integers(l->p, l->plan, node, &step);
+    uint32_t number = add_step(l, step);
+    if (wf_first_product(l->plan)->dtype != step.dtype)
+        l->refusal = WF_REASON_PRODUCT;
+    return number;
 }
 
 wf_size wf_subset_factor(wf_planner *p, const wf_plan *plan, const wf_primitive *prim)

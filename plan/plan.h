@@ -68,6 +68,19 @@ typedef struct {
 
 typedef WF_ARRAY(wf_step) wf_steps;
 
+/* A product of two block types has the dtype i8 and the type f32. Its first two operands are the words that
+ * hold four neighbouring quants each. Then come their scales, which are the same for `bound` neighbours along
+ * k. Last may come, for the side that `number` names, an f32 offset to add after the scale, or for b an i32
+ * constant to take from each quant before it. */
+enum { WF_SCALE_ARGS = 2, WF_OFFSET_ARG = 4, WF_SHORTEST_GROUP = 16, WF_LONGEST_GROUP = 32 };
+/* Quants that have a zero are below 128. So to take it from four at once, add this, which carries into no
+ * other byte, and flip the signs. */
+enum { WF_BYTE_SIGNS = (int32_t)0x80808080 };
+static inline int32_t wf_to_take_zero(int zero) { return 0x01010101 * (128 - zero); }
+/* What goes with each unit of quants. A total is their sum. */
+typedef enum { WF_SCALE, WF_OFFSET, WF_TOTAL, WF_FACTORS } wf_factor;
+static inline bool wf_sums_blocks(const wf_step *product) { return product->arity > WF_SCALE_ARGS; }
+
 /* What follows from the steps and the geometry. */
 typedef struct {
     uint32_t uses;        /* the plan's variables that the value depends on */
@@ -244,6 +257,12 @@ wf_column_share wf_share_columns(wf_sizes *sizes, const wf_plan *plan, bool tail
 
 /* Lists a plan's products, and gives their number. They share the operand a. */
 int wf_product_steps(const wf_plan *plan, uint32_t steps[WF_PLAN_PRODUCTS]);
+const wf_step *wf_first_product(const wf_plan *plan);
+/* The constant to take from b's quants, or 0. */
+int wf_zero_of(const wf_plan *plan, const wf_step *product);
+/* Whether a block type's quants come with this factor. The operands are numbered a, then each b. A direct
+ * layout takes a zero off the sums, by way of a's totals; any other takes it off the quants. */
+bool wf_has_factor(const wf_plan *plan, int operand, wf_factor which, bool direct);
 /* Of a product whose k is split: the bytes of one split's sums, and how many a thread then adds up. */
 wf_size wf_split_bytes(wf_sizes *sizes, const wf_plan *plan);
 int wf_split_vector(wf_sizes *sizes, const wf_plan *plan);

@@ -141,6 +141,7 @@ wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uin
 /* For an output that is smaller than a map by a whole factor, that factor; else 0. The first of each so many
  * threads stores it, provided that the map already loads all that it needs. */
 wf_size wf_subset_factor(wf_planner *p, const wf_plan *plan, const wf_primitive *prim);
+uint32_t wf_add_step(wf_planner *p, wf_plan *plan, wf_step step);
 uint32_t wf_plan_slot(wf_planner *p, wf_plan *plan, wf_slot_kind kind, uint32_t number);
 
 extern const uint8_t wf_row_major[WF_MAX_RANK];
@@ -170,6 +171,12 @@ wf_reason wf_why_not_join_product(wf_planner *p, const wf_plan *plan, const wf_p
 bool wf_products_may_share_stage(wf_planner *p, const wf_plan *first, const wf_plan *plan);
 /* The work behind a product's operand, if an earlier plan might store it; else WF_NO_REF. */
 wf_ref wf_operand_to_keep(const wf_planner *p, wf_ref operand);
+
+/* block_products.c */
+/* Whether the primitive is a view of a block type's values. */
+bool wf_is_dequantized(const wf_planner *p, wf_ref ref);
+/* If it can, gives a product's step the quants and scales of its operands in place of their values. */
+void wf_sum_in_integers(wf_planner *p, wf_plan *plan, const wf_node *node, wf_step *product);
 
 /* launches.c */
 wf_digest wf_plan_digest(const wf_plan *plan);

@@ -36,6 +36,34 @@ int wf_product_steps(const wf_plan *plan, uint32_t steps[WF_PLAN_PRODUCTS])
     return count;
 }
 
+const wf_step *wf_first_product(const wf_plan *plan)
+{
+    const wf_step *step = plan->steps.at;
+    while (step->kind != WF_STEP_PRODUCT)
+        step++;
+    return step;
+}
+
+int wf_zero_of(const wf_plan *plan, const wf_step *product)
+{
+    const wf_step *last = &plan->steps.at[product->args[product->arity - 1]];
+    return product->arity > WF_OFFSET_ARG && last->type == WF_I32 ? (int)last->number.i : 0;
+}
+
+bool wf_has_factor(const wf_plan *plan, int operand, wf_factor which, bool direct)
+{
+    uint32_t steps[WF_PLAN_PRODUCTS];
+    bool has = which == WF_SCALE;
+    for (int i = 0, count = wf_product_steps(plan, steps); i < count; i++) {
+        const wf_step *step = &plan->steps.at[steps[i]];
+        if (step->arity <= WF_OFFSET_ARG || (operand && operand != i + 1))
+            continue;
+        bool is_own = step->number.i == (operand ? WF_COLUMNS : WF_ROWS), is_zero = wf_zero_of(plan, step);
+        has |= which == WF_OFFSET ? is_own && !is_zero : !is_own && (direct || !is_zero);
+    }
+    return has;
+}
+
 /* Whether pointwise work takes both results, as SwiGLU takes those of gate and up. */
 static bool results_meet(const wf_planner *p, wf_ref first, wf_ref second)
 {
@@ -69,7 +97,8 @@ static bool tile_alike(wf_planner *p, const wf_plan *plan, const wf_node *node)
 
 bool wf_products_may_share_stage(wf_planner *p, const wf_plan *first, const wf_plan *plan)
 {
-    return tile_alike(p, first, &wf_prim(p, plan->first_anchor)->node);
+    return tile_alike(p, first, &wf_prim(p, plan->first_anchor)->node) &&
+           wf_first_product(first)->dtype == wf_first_product(plan)->dtype;
 }
 
 wf_reason wf_why_not_join_product(wf_planner *p, const wf_plan *plan, const wf_primitive *prim)
@@ -89,5 +118,5 @@ wf_ref wf_operand_to_keep(const wf_planner *p, wf_ref ref)
     const wf_primitive *prim = wf_prim(p, ref);
     while (!prim->anchor && wf_op_row(prim->node.op)->kind == WF_CLASS_VIEW && prim->node.arity == 1)
         prim = wf_prim(p, ref = prim->node.args[0]);
-    return prim->fused.after && !prim->fused.home ? ref : WF_NO_REF;
+    return prim->fused.after && !prim->fused.home && !wf_is_dequantized(p, ref) ? ref : WF_NO_REF;
 }

@@ -160,6 +160,18 @@ static wf_status plan_with(wf_schedule *schedule, const wf_request *request)
     return wf_verify_schedule(schedule);
 }
 
+/* Unfused, decoded weights would be written out, at many times their size. */
+static bool multiplies_blocks(const wf_dag *dag)
+{
+    bool decodes = false;
+    for (uint32_t i = 0; i < dag->nodes.count; i++) {
+        decodes |= dag->nodes.at[i].op == WF_OP_DEQUANTIZE;
+        if (decodes && dag->nodes.at[i].op == WF_OP_MATMUL)
+            return true;
+    }
+    return false;
+}
+
 /* Fusion decides one step at a time, and now and then the whole comes out worse than not fusing. Workspace is
  * worth a little time, but not so much as to give up a large graph's fusion. */
 static bool loses(const wf_schedule *fused, const wf_schedule *unfused)
@@ -180,7 +192,7 @@ wf_status wf_plan_dag(wf_schedule *schedule)
     plain.flags |= WF_UNFUSED;
     WF_TRY(plan_with(schedule, schedule->request));
     /* A runner-up is there to be timed, whatever the model thinks of it. */
-    if (schedule->request->flags & WF_UNFUSED || plain.tuning)
+    if (schedule->request->flags & WF_UNFUSED || plain.tuning || multiplies_blocks(schedule->dag))
         return WF_OK;
     wf_schedule unfused;
     wf_schedule_init(&unfused, schedule->dag, &plain, schedule->arena);

@@ -9,7 +9,7 @@
 
 /* Neighbouring lanes load one cache line. A thread's further units are on the same line of the tile where
  * they can be, and so share its address. */
-enum { LINE_UNITS = 8 };
+enum { LINE_UNITS = 8, WORD_BYTES = 4 };
 
 /* One unit of one line, or of `across` neighbouring lines. */
 typedef struct wf_share {
@@ -41,37 +41,46 @@ static wf_piece *lines_piece(wf_emitter *e, const wf_staging *s, wf_index line, 
     return piece;
 }
 
+static share share_of(wf_emitter *e, const wf_staging *s, int number)
+{
+    if (s->direct_units)
+        return (share){s->direct_line, wf_index_affine(e->ix, s->direct_unit, 1, number), NULL, NULL};
+    int units = s->tile.pitch / WF_UNIT_BYTES, chunks = s->tile.lines / lines_at_once(s);
+    int side_by_side = s->tile.across ? 1 : units < LINE_UNITS ? units : LINE_UNITS;
+    wf_index item = wf_index_affine(e->ix, s->thread, 1, (wf_size)number * e->plan->geometry.block);
+    wf_index rest = wf_index_div(e->ix, item, side_by_side);
+    return (share){.line = wf_index_affine(e->ix, wf_index_mod(e->ix, rest, chunks), lines_at_once(s), 0),
+                   .unit = wf_index_mul_add(e->ix, wf_index_div(e->ix, rest, chunks), side_by_side,
+                                            wf_index_mod(e->ix, item, side_by_side)),
+                   .exists = wf_below(e, item, (wf_size)chunks * units)};
+}
+
 /* Deals out the tile, and works out whatever is the same in all rounds. */
 static void prepare(wf_emitter *e, wf_staging *s)
 {
-    int block = e->plan->geometry.block, units = s->tile.pitch / WF_UNIT_BYTES;
-    int chunks = s->tile.lines / lines_at_once(s), side_by_side = s->tile.across       ? 1
-                                                                  : units < LINE_UNITS ? units
-                                                                                       : LINE_UNITS;
-    s->share_count = (chunks * units + block - 1) / block;
+    int block = e->plan->geometry.block,
+        items = s->tile.lines / lines_at_once(s) * s->tile.pitch / WF_UNIT_BYTES;
+    s->thread = wf_thread_index(e);
+    s->share_count = s->direct_units ? s->direct_units : (items + block - 1) / block;
     s->shares = WF_NEW(e->arena, share, s->share_count);
     wf_piece **pieces = WF_NEW(e->arena, wf_piece *, s->share_count);
     for (int i = 0; i < s->share_count; i++) {
-        wf_index item = wf_index_affine(e->ix, s->thread, 1, (wf_size)i * block);
-        wf_index rest = wf_index_div(e->ix, item, side_by_side);
-        share *own = &s->shares[i];
-        own->line = wf_index_affine(e->ix, wf_index_mod(e->ix, rest, chunks), lines_at_once(s), 0);
-        own->unit = wf_index_mul_add(e->ix, wf_index_div(e->ix, rest, chunks), side_by_side,
-                                     wf_index_mod(e->ix, item, side_by_side));
-        own->exists = wf_below(e, item, (wf_size)chunks * units);
-        const share *same = s->shares;
+        share *own = &s->shares[i], *same = s->shares;
+        *own = share_of(e, s, i);
         while (same->line != own->line)
             same++;
-        own->lines = same < own ? same->lines : lines_piece(e, s, own->line, lines_at_once(s), own->exists);
-        pieces[i] = own->lines;
+        pieces[i] = own->lines =
+            same < own ? same->lines : lines_piece(e, s, own->line, lines_at_once(s), own->exists);
     }
     bool *fixed = wf_no_steps(e);
     s->needed = wf_no_steps(e);
     wf_need(e->plan, s->needed, s->step);
-    for (uint32_t step = 0; step <= s->step; step++)
+    wf_need(e->plan, s->needed, s->has_blocks ? s->scale : WF_NONE);
+    wf_need(e->plan, s->needed, s->has_blocks ? s->offset : WF_NONE);
+    for (uint32_t step = 0; step < e->plan->steps.count; step++)
         fixed[step] = s->needed[step] && !(e->plan->facts[step].uses & WF_DEPTH);
     wf_prefetch(e, pieces, s->share_count, fixed, 0);
-    for (uint32_t step = 0; step <= s->step; step++)
+    for (uint32_t step = 0; step < e->plan->steps.count; step++)
         for (int i = 0; fixed[step] && i < s->share_count; i++)
             wf_value_of(e, pieces[i], step);
 }
@@ -79,14 +88,14 @@ static void prepare(wf_emitter *e, wf_staging *s)
 static wf_pieces round_pieces(wf_emitter *e, const wf_staging *s, wf_index round)
 {
     wf_pieces pieces = {0};
-    int along = unit_depth(s) / pieces_per_share(s);
+    int along = unit_depth(s) / pieces_per_share(s), apart = s->has_blocks ? WORD_BYTES : 1;
     for (const share *own = s->shares; own < s->shares + s->share_count; own++)
         for (int i = 0; i < pieces_per_share(s); i++) {
             wf_index k = wf_index_mul_add(e->ix, round, round_depth(s),
                                           wf_index_affine(e->ix, own->unit, unit_depth(s), i));
-            wf_piece *piece =
-                wf_new_piece(e, own->lines, along * lines_at_once(s), is_whole(e, k, along, s->depth));
-            wf_bind(e, piece, WF_VAR_DEPTH, k, !s->tile.across);
+            wf_piece *piece = wf_new_piece(e, own->lines, along / apart * lines_at_once(s),
+                                           is_whole(e, k, along, s->depth));
+            wf_bind(e, piece, WF_VAR_DEPTH, k, s->tile.across ? 0 : apart);
             *WF_PUSH(e->arena, pieces) = piece;
         }
     return pieces;
@@ -137,23 +146,107 @@ static void turn(wf_emitter *e, const wf_staging *s, wf_ir *raw)
     }
 }
 
+/* ---- Block types ---- */
+
+/* Some of a unit's words. */
+static wf_ir quants_of(wf_emitter *e, const wf_staging *s, wf_piece *piece, int first, int count)
+{
+    wf_chunk words = {.count = count};
+    for (int i = 0; i < count; i++) {
+        words.at[i] = wf_value_at(wf_value_of(e, piece, s->step), first + i);
+        if (!s->zero)
+            continue;
+        words.at[i] = wf_ir_add(e->b, words.at[i], wf_ir_int(e->b, WF_I32, wf_to_take_zero(s->zero)));
+        words.at[i] = wf_ir_xor(e->b, words.at[i], wf_ir_int(e->b, WF_I32, WF_BYTE_SIGNS));
+    }
+    return wf_ir_pack_exact(e->b, WF_I32, &words);
+}
+
+/* Past the end of k, scales and offsets are zero. */
+static wf_ir factor_of(wf_emitter *e, const wf_staging *s, wf_piece *piece, wf_factor which)
+{
+    if (which == WF_TOTAL) {
+        wf_ir sum = wf_ir_sum_of_bytes(e->b, quants_of(e, s, piece, 0, piece->count));
+        return wf_ir_cast(e->b, WF_I32, WF_F32, wf_single(sum)).at[0];
+    }
+    wf_ir value = wf_value_of(e, piece, which == WF_OFFSET ? s->offset : s->scale)->at[0];
+    return piece->active == piece->outer->active
+               ? value
+               : wf_ir_select(e->b, piece->active, value, wf_ir_zero_like(value));
+}
+
+static wf_lds_place factor_place(wf_emitter *e, const wf_staging *s, wf_factor which, wf_index line,
+                                 wf_index unit)
+{
+    wf_index x = wf_index_mul_add(e->ix, unit, wf_factor_pitch(s->tile.lines),
+                                  wf_index_affine(e->ix, line, WORD_BYTES, 0));
+    wf_ir offset = wf_ir_resize(e->b, wf_index_ir(e, wf_index_base(e->ix, x)), WF_I32);
+    return (wf_lds_place){e->call_lds, offset, s->factors[which] + (int)x->offset};
+}
+
+wf_ir wf_read_factor(wf_emitter *e, const wf_staging *s, wf_factor which, wf_index line, wf_index unit)
+{
+    return wf_ir_unpack(e->b, WF_F32, 1,
+                        wf_ir_lds_read(e->b, factor_place(e, s, which, line, unit), WORD_BYTES))
+        .at[0];
+}
+
+wf_ir wf_direct_bytes(wf_emitter *e, const wf_staging *s, int unit)
+{
+    wf_piece *piece = s->issued.at[unit];
+    return s->has_blocks ? quants_of(e, s, piece, 0, piece->count) : padded(e, s, piece);
+}
+
+wf_ir wf_direct_factor(wf_emitter *e, const wf_staging *s, wf_factor which, int unit)
+{
+    return factor_of(e, s, s->issued.at[unit], which);
+}
+
+static void put_block(wf_emitter *e, const wf_staging *s, const share *own, wf_piece *piece)
+{
+    int run = piece->count / s->spread;
+    wf_index byte =
+        wf_index_affine(e->ix, wf_index_mod(e->ix, own->unit, s->spread), WF_UNIT_BYTES / s->spread, 0);
+    byte = wf_index_mul_add(e->ix, wf_index_div(e->ix, own->unit, s->spread),
+                            (wf_size)s->spread * WF_UNIT_BYTES, byte);
+    for (int i = 0; i < s->spread; i++) {
+        wf_lds_place place = wf_tile_place(e, &s->tile, own->line,
+                                           wf_index_affine(e->ix, byte, 1, (wf_size)i * WF_UNIT_BYTES));
+        wf_ir_lds_write(e->b, place, quants_of(e, s, piece, i * run, run));
+    }
+    for (wf_factor which = 0; which < WF_FACTORS; which++)
+        if (s->factors[which]) {
+            wf_ir value = factor_of(e, s, piece, which);
+            wf_ir_lds_write(e->b, factor_place(e, s, which, own->line, own->unit), value);
+        }
+}
+
+/* ---- Rounds ---- */
+
+static void put_share(wf_emitter *e, const wf_staging *s, const share *own, wf_piece *const *pieces)
+{
+    wf_ir raw[WF_MAX_CHUNK] = {0};
+    for (int j = 0; j < pieces_per_share(s); j++)
+        raw[j] = padded(e, s, pieces[j]);
+    if (s->tile.across)
+        turn(e, s, raw);
+    wf_index byte = wf_index_affine(e->ix, own->unit, WF_UNIT_BYTES, 0);
+    for (int j = 0; j < lines_at_once(s); j++)
+        wf_ir_lds_write(e->b, wf_tile_place(e, &s->tile, wf_index_affine(e->ix, own->line, 1, j), byte),
+                        raw[j]);
+}
+
 /* Loads arrive in order, so starting with the last needs only one wait. */
 static void put(wf_emitter *e, const wf_staging *s, wf_index round)
 {
     wf_pieces pieces = round_pieces(e, s, round);
     wf_share_loads(e, pieces, s->issued);
     for (int i = s->share_count; i-- > 0;) {
-        const share *own = &s->shares[i];
-        wf_region region = wf_begin_if(e, own->exists);
-        wf_ir raw[WF_MAX_CHUNK] = {0};
-        for (int j = 0; j < pieces_per_share(s); j++)
-            raw[j] = padded(e, s, pieces.at[i * pieces_per_share(s) + j]);
-        if (s->tile.across)
-            turn(e, s, raw);
-        wf_index byte = wf_index_affine(e->ix, own->unit, WF_UNIT_BYTES, 0);
-        for (int j = 0; j < lines_at_once(s); j++)
-            wf_ir_lds_write(e->b, wf_tile_place(e, &s->tile, wf_index_affine(e->ix, own->line, 1, j), byte),
-                            raw[j]);
+        wf_region region = wf_begin_if(e, s->shares[i].exists);
+        if (s->has_blocks)
+            put_block(e, s, &s->shares[i], pieces.at[i]);
+        else
+            put_share(e, s, &s->shares[i], &pieces.at[(size_t)i * pieces_per_share(s)]);
         wf_end_if(e, region);
     }
 }
@@ -214,7 +307,7 @@ static void fetch_next(wf_emitter *e, wf_rounds *r)
     wf_ir next = wf_ir_add(e->b, r->loop.counter, wf_ir_int(e->b, e->index_type, 1));
     wf_region region = wf_begin_if(e, wf_ir_below(e->b, next, r->end));
     uint32_t first = e->fetched.count;
-    for (int i = 0; i < r->count; i++)
+    for (int i = 0; i < r->staged; i++)
         fetch(e, &r->operands[i], wf_variable(e, next, r->limit));
     wf_block last = wf_end_if(e, region);
     for (uint32_t i = 0; i < r->pipeline.count; i++) {
@@ -225,15 +318,14 @@ static void fetch_next(wf_emitter *e, wf_rounds *r)
 
 void wf_begin_rounds(wf_emitter *e, wf_rounds *r, const wf_chunk *initial, int count)
 {
-    wf_index thread = wf_thread_index(e);
     for (int i = 0; i < r->count; i++) {
-        r->operands[i].thread = thread;
         prepare(e, &r->operands[i]);
+        r->staged += !r->operands[i].direct_units;
     }
     uint32_t first = e->fetched.count;
     /* Every round must issue the same loads, so none may be left out for the sake of a constant. */
     wf_ir first_round = wf_ir_unfolded(e->b, r->first);
-    for (int i = 0; i < r->count; i++)
+    for (int i = 0; i < r->staged; i++)
         fetch_first(e, &r->operands[i], first_round, r->limit);
     r->carried = wf_start_pipeline(e, &r->pipeline, first, (uint32_t)count);
     memcpy(r->carried, initial, (size_t)count * sizeof *initial);
@@ -242,9 +334,11 @@ void wf_begin_rounds(wf_emitter *e, wf_rounds *r, const wf_chunk *initial, int c
     for (uint32_t i = 0; i < r->pipeline.count; i++)
         *e->fetched.at[first + i] = r->pipeline.raw[i].at[0];
     wf_index round = wf_variable(e, r->loop.counter, r->limit);
-    for (int i = r->count; i-- > 0;)
+    for (int i = r->staged; i < r->count; i++)
+        r->operands[i].issued = fetch(e, &r->operands[i], round);
+    for (int i = r->staged; i-- > 0;)
         put(e, &r->operands[i], round);
-    for (int i = 0; i < r->count; i++)
+    for (int i = 0; i < r->staged; i++)
         mend(e, &r->operands[i], round);
     if (r->limit != 1)
         fetch_next(e, r);

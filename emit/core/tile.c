@@ -6,7 +6,11 @@ enum { SLOTS = 8, BANK_BYTES = SLOTS * WF_UNIT_BYTES, SLOT_BITS = BANK_BYTES - W
 static wf_ir word(wf_emitter *e, int value) { return wf_ir_int(e->b, WF_I32, value); }
 
 /* Lines shorter than the banks count together. */
-static int turn_bytes(const wf_tile *tile) { return tile->pitch > BANK_BYTES ? tile->pitch : BANK_BYTES; }
+static int turn_bytes(const wf_tile *tile)
+{
+    return tile->period ? tile->period : tile->pitch > BANK_BYTES ? tile->pitch : BANK_BYTES;
+}
+
 static int turns_across(const wf_tile *tile) { return tile->across * tile->pitch / turn_bytes(tile); }
 
 static int permuted_number(const wf_tile *tile, int byte)
@@ -62,16 +66,15 @@ wf_fragment wf_read_fragment(wf_emitter *e, const wf_matrix_instruction *in, int
 }
 
 void wf_write_sums(wf_emitter *e, const wf_matrix_instruction *in, const wf_tile *tile, wf_index lane,
-                   wf_index row, wf_index column, wf_ir sums)
+                   wf_index row, wf_index column, wf_dtype type, const wf_chunk *sums)
 {
     const wf_matrix_layout *layout = in->layout;
-    wf_dtype type = wf_sum_type(in->dtype);
-    wf_chunk all = wf_ir_sums(e->b, in, sums), run = {.count = 1};
+    wf_chunk run = {.count = 1};
     for (int bit = 0; layout->results[WF_COLUMNS].element[bit] == run.count &&
                       run.count * wf_dtypes[type].bytes < WF_UNIT_BYTES;
          bit++)
         run.count *= 2;
-    for (int first = 0; first < all.count; first += run.count) {
+    for (int first = 0; first < sums->count; first += run.count) {
         wf_index at[] = {row, column}, element = wf_index_constant(e->ix, first);
         for (int side = 0; side < WF_SIDES; side++) {
             at[side] = wf_index_mul_add(e->ix, wf_weighted(e, layout->results[side].lane, lane), 1, at[side]);
@@ -79,7 +82,7 @@ void wf_write_sums(wf_emitter *e, const wf_matrix_instruction *in, const wf_tile
                 wf_index_mul_add(e->ix, wf_weighted(e, layout->results[side].element, element), 1, at[side]);
         }
         for (int i = 0; i < run.count; i++)
-            run.at[i] = all.at[first + i];
+            run.at[i] = sums->at[first + i];
         wf_index byte = wf_index_affine(e->ix, at[WF_COLUMNS], wf_dtypes[type].bytes, 0);
         wf_lds_place place = wf_tile_place(e, tile, at[WF_ROWS], byte);
         wf_ir_lds_write(e->b, place, wf_ir_pack_exact(e->b, type, &run));

@@ -12,6 +12,7 @@ typedef struct {
     int lines, pitch;
     int across; /* if above 1, neighbouring lanes also write lines that are so far apart */
     int skew;   /* the line's number is shifted by this, for lanes that write 1 << skew units of each line */
+    int period; /* if not 0, lanes read this many bytes apart along a line, which then count as lines */
 } wf_tile;
 
 static inline int wf_tile_end(const wf_tile *tile) { return tile->start + tile->lines * tile->pitch; }
@@ -23,9 +24,9 @@ wf_index wf_weighted(wf_emitter *e, const wf_bit_weights weights, wf_index numbe
 /* One slice of the fragment that starts at this line and unit. */
 wf_fragment wf_read_fragment(wf_emitter *e, const wf_matrix_instruction *in, int side, const wf_tile *tile,
                              wf_index lane, wf_index line, wf_index unit);
-/* Writes a fragment of sums, as lines of the sum type. */
+/* Writes a fragment of sums, as lines of their type. */
 void wf_write_sums(wf_emitter *e, const wf_matrix_instruction *in, const wf_tile *tile, wf_index lane,
-                   wf_index row, wf_index column, wf_ir sums);
+                   wf_index row, wf_index column, wf_dtype type, const wf_chunk *sums);
 
 /* ---- staging.c ---- */
 
@@ -41,6 +42,16 @@ typedef struct {
     wf_size lines, depth;
     /* If not NULL, this gives the piece for a line of the tile, in place of `outer` and `variable`. */
     wf_piece *(*look_up)(void *user, wf_index line, wf_ir wanted);
+    /* For a block type, `step` gives words of four quants, and these say where in LDS each factor starts, or
+     * are 0 for none. The words of `spread` neighbouring units are dealt out among them in turn, so that each
+     * instruction of a slice gets one stretch of k. */
+    bool has_blocks;
+    uint32_t scale, offset;
+    int factors[WF_FACTORS], spread;
+    int zero; /* to take from each quant on its way into the tile */
+    /* If not 0, there is no tile: each thread keeps so many units of one line. */
+    int direct_units;
+    wf_index direct_line, direct_unit;
     void *user;
 
     wf_index thread;
@@ -51,12 +62,13 @@ typedef struct {
 } wf_staging;
 
 typedef struct {
-    wf_staging *operands;
+    wf_staging *operands; /* direct ones last. They are loaded in their own round, as many waves hide that */
     int count;
     wf_ir first, end; /* there is at least one round */
     wf_size limit;    /* that every round is below */
 
     wf_chunk *carried; /* the caller's values, which it changes in place */
+    int staged;
     wf_pipeline pipeline;
     wf_loop loop;
 } wf_rounds;
@@ -65,6 +77,11 @@ typedef struct {
  * thread of the workgroup must get here, and to the end, after which LDS is free again. */
 void wf_begin_rounds(wf_emitter *e, wf_rounds *rounds, const wf_chunk *initial, int count);
 void wf_end_rounds(wf_emitter *e, wf_rounds *rounds);
+
+/* Within the loop: a factor from LDS, and the bits and factors of a unit that a thread keeps. */
+wf_ir wf_read_factor(wf_emitter *e, const wf_staging *s, wf_factor which, wf_index line, wf_index unit);
+wf_ir wf_direct_bytes(wf_emitter *e, const wf_staging *s, int unit);
+wf_ir wf_direct_factor(wf_emitter *e, const wf_staging *s, wf_factor which, int unit);
 
 /* A loop in which the workgroup's threads share `count` items. wf_begin_items gives this thread's. */
 typedef struct {

@@ -2,6 +2,8 @@
  * its part of the tile from there. */
 #include "emit/kernels/product.h"
 
+enum { DIRECT_AT_ONCE = 8 }; /* units, whose decoding and reads of a may overlap */
+
 /* Takes the fastest digit off a number. */
 static wf_index take(wf_emitter *e, wf_index *number, wf_size extent)
 {
@@ -42,10 +44,23 @@ static void find_tile(wf_product *p, wf_ir group)
 
     rest = wf_thread_index(e);
     p->lane = take(e, &rest, p->in->layout->lanes);
+    p->depth_wave = take(e, &rest, t->depth_waves);
     p->wave[WF_COLUMNS] = take(e, &rest, t->waves[WF_COLUMNS]);
-    p->wave[WF_ROWS] = take(e, &rest, t->waves[WF_ROWS]);
-    p->depth_wave = rest;
+    p->wave[WF_ROWS] = rest;
 }
+
+wf_index wf_wave_line(const wf_product *p, int side, int fragment)
+{
+    wf_size lines = p->in->layout->lines[side];
+    return wf_index_affine(p->e->ix, p->wave[side], lines * p->g->tiling.fragments[side], lines * fragment);
+}
+
+wf_index wf_wave_unit(const wf_product *p, int unit)
+{
+    return wf_index_affine(p->e->ix, p->depth_wave, p->g->tiling.units / p->g->tiling.depth_waves, unit);
+}
+
+static bool sums_blocks(const wf_product *p) { return wf_sums_blocks(&p->e->plan->steps.at[p->steps[0]]); }
 
 /* If k turns out to be empty, there may be no memory behind the operands. */
 static wf_piece *operand_root(const wf_product *p)
@@ -65,15 +80,47 @@ static wf_piece *sorted_row_piece(void *product, wf_index line, wf_ir wanted)
     return piece;
 }
 
+static void describe_direct(const wf_product *p, int side, wf_staging *s)
+{
+    const wf_tiling *t = &p->g->tiling;
+    s->tile.period = s->tile.pitch / t->depth_waves;
+    if (side == WF_ROWS)
+        return;
+    s->direct_units = t->units / t->depth_waves;
+    s->direct_line = wf_index_mul_add(p->e->ix, wf_wave_line(p, side, 0), 1, p->lane);
+    s->direct_unit = wf_wave_unit(p, 0);
+}
+
+/* Gives where the operand's LDS ends. */
+static int describe_blocks(const wf_product *p, int number, wf_staging *s)
+{
+    const wf_tiling *t = &p->g->tiling;
+    const wf_step *step = &p->e->plan->steps.at[p->steps[number ? number - 1 : 0]];
+    int side = number ? WF_COLUMNS : WF_ROWS, end = wf_tile_end(&s->tile);
+    s->has_blocks = true;
+    s->scale = step->args[WF_SCALE_ARGS + side];
+    s->offset = wf_has_factor(p->e->plan, number, WF_OFFSET, false) ? step->args[WF_OFFSET_ARG] : WF_NONE;
+    s->spread = p->in->layout->shared_reads ? 1 : wf_slice_units(p->in);
+    if (s->direct_units)
+        return s->tile.start;
+    s->zero = number ? wf_zero_of(p->e->plan, step) : 0;
+    for (wf_factor which = 0; which < WF_FACTORS; which++)
+        if (wf_has_factor(p->e->plan, number, which, p->in->layout->direct)) {
+            s->factors[which] = end;
+            end += t->units * wf_factor_pitch(s->tile.lines);
+        }
+    return end;
+}
+
 static void describe_operands(wf_product *p, wf_staging *operands)
 {
     wf_emitter *e = p->e;
     const wf_product_geometry *g = p->g;
     wf_piece *batch = wf_new_piece(e, operand_root(p), 1, NULL);
     wf_bind(e, batch, WF_VAR_BATCH, p->batch, 0);
-    for (int i = 0; i <= p->count; i++) {
+    for (int i = 0, start = 0; i <= p->count; i++) {
         int side = i ? WF_COLUMNS : WF_ROWS;
-        operands[i] = (wf_staging){.tile = {.start = i ? wf_tile_end(&operands[i - 1].tile) : 0,
+        operands[i] = (wf_staging){.tile = {.start = start,
                                             .lines = wf_tile_lines(&g->tiling, side),
                                             .pitch = g->tiling.units * WF_UNIT_BYTES,
                                             .across = g->across[i]},
@@ -86,38 +133,42 @@ static void describe_operands(wf_product *p, wf_staging *operands)
                                    .depth = g->shape.depth,
                                    .look_up = !i && g->experts ? sorted_row_piece : NULL,
                                    .user = p};
+        if (p->in->layout->direct)
+            describe_direct(p, side, &operands[i]);
+        start = sums_blocks(p) ? describe_blocks(p, i, &operands[i]) : wf_tile_end(&operands[i].tile);
     }
 }
 
-static wf_fragment read_fragment(const wf_product *p, int side, const wf_tile *tile, int number,
-                                 wf_index unit)
+wf_fragment wf_wave_fragment(const wf_product *p, int side, const wf_staging *s, int fragment, int unit)
 {
-    wf_size lines = p->in->layout->lines[side];
-    wf_index line =
-        wf_index_affine(p->e->ix, p->wave[side], lines * p->g->tiling.fragments[side], lines * number);
-    return wf_read_fragment(p->e, p->in, side, tile, p->lane, line, unit);
+    if (s->direct_units)
+        return (wf_fragment){{wf_direct_bytes(p->e, s, unit)}};
+    return wf_read_fragment(p->e, p->in, side, &s->tile, p->lane, wf_wave_line(p, side, fragment),
+                            wf_wave_unit(p, unit));
 }
 
-static void multiply_slice(wf_product *p, const wf_staging *operands, wf_index unit)
+static void multiply_slice(wf_product *p, const wf_staging *operands, int unit)
 {
     wf_emitter *e = p->e;
     const wf_tiling *t = &p->g->tiling;
     int per_product = t->fragments[WF_COLUMNS], count = p->count * per_product;
     wf_fragment *columns = WF_NEW(e->arena, wf_fragment, count);
     /* Reads arrive in order. Starting with the last column needs one wait for all of them. */
-    wf_fragment row = read_fragment(p, WF_ROWS, &operands[0].tile, 0, unit);
+    wf_fragment row = wf_wave_fragment(p, WF_ROWS, &operands[0], 0, unit);
     for (int j = count; j-- > 0;)
-        columns[j] = read_fragment(p, WF_COLUMNS, &operands[1 + j / per_product].tile, j % per_product, unit);
+        columns[j] = wf_wave_fragment(p, WF_COLUMNS, &operands[1 + j / per_product], j % per_product, unit);
     for (int i = 0; i < t->fragments[WF_ROWS]; i++) {
-        row = i ? read_fragment(p, WF_ROWS, &operands[0].tile, i, unit) : row;
-        if (t->fragments[WF_ROWS] == 1)
+        row = i ? wf_wave_fragment(p, WF_ROWS, &operands[0], i, unit) : row;
+        if (t->fragments[WF_ROWS] == 1 && !p->in->layout->direct)
             wf_ir_keep_order(e->b);
         for (int part = 0; part < wf_slice_parts(p->in); part++)
             for (int j = 0; j < count; j++) {
-                wf_ir *sums = wf_sums_at(p, i, j / per_product, j % per_product);
+                wf_ir *sums = wf_sums_at(p, i, j / per_product, j % per_product)->at;
                 *sums = wf_ir_multiply(e->b, p->in, &row, &columns[j], part, *sums);
             }
     }
+    if (!p->in->layout->direct || (unit + 1) % DIRECT_AT_ONCE == 0)
+        wf_ir_keep_order(e->b);
 }
 
 static void multiply_tile(wf_product *p)
@@ -134,18 +185,21 @@ static void multiply_tile(wf_product *p)
     rounds.first = wf_index_ir(e, wf_index_affine(e->ix, p->split, g->rounds, 0));
     rounds.end = wf_ir_add(e->b, rounds.first, wf_size_ir(e, g->rounds, e->index_type));
 
-    int fragments = t->fragments[WF_ROWS] * p->count * t->fragments[WF_COLUMNS],
-        units = t->units / t->depth_waves;
-    wf_chunk *zeros = WF_NEW(e->arena, wf_chunk, fragments);
+    /* In the loop a fragment's sums are one value, unless they are scaled there. */
+    int fragments = t->fragments[WF_ROWS] * p->count * t->fragments[WF_COLUMNS];
+    wf_chunk *zeros = WF_NEW(e->arena, wf_chunk, fragments), zero = wf_single(wf_ir_int(e->b, WF_F32, 0));
     for (int i = 0; i < fragments; i++)
-        zeros[i] = wf_single(wf_ir_no_sums(e->b, p->in));
+        zeros[i] =
+            sums_blocks(p) ? wf_spread(&zero, wf_lane_sums(p->in)) : wf_single(wf_ir_no_sums(e->b, p->in));
     wf_begin_rounds(e, &rounds, zeros, fragments);
     p->sums = rounds.carried;
-    for (int unit = 0; unit < units; unit += wf_slice_units(p->in)) {
-        multiply_slice(p, operands, wf_index_affine(e->ix, p->depth_wave, units, unit));
-        wf_ir_keep_order(e->b);
-    }
+    if (sums_blocks(p))
+        wf_multiply_blocks(p, operands);
+    for (int unit = 0; !sums_blocks(p) && unit < t->units / t->depth_waves; unit += wf_slice_units(p->in))
+        multiply_slice(p, operands, unit);
     wf_end_rounds(e, &rounds);
+    for (int i = 0; !sums_blocks(p) && i < fragments; i++)
+        p->sums[i] = wf_ir_sums(e->b, p->in, p->sums[i].at[0]);
 }
 
 void wf_emit_product(wf_emitter *e, wf_ir group)

@@ -17,10 +17,19 @@ typedef struct {
     wf_chunk *sums; /* one for each fragment: see wf_sums_at */
 } wf_product;
 
-static inline wf_ir *wf_sums_at(const wf_product *p, int row, int product, int column)
+static inline wf_chunk *wf_sums_at(const wf_product *p, int row, int product, int column)
 {
-    return &p->sums[(row * p->count + product) * p->g->tiling.fragments[WF_COLUMNS] + column].at[0];
+    return &p->sums[(row * p->count + product) * p->g->tiling.fragments[WF_COLUMNS] + column];
 }
+
+/* product.c: where in the tile one of the wave's fragments and one of its units are, and a slice from there.
+ */
+wf_index wf_wave_line(const wf_product *p, int side, int fragment);
+wf_index wf_wave_unit(const wf_product *p, int unit);
+wf_fragment wf_wave_fragment(const wf_product *p, int side, const wf_staging *s, int fragment, int unit);
+
+/* product_blocks.c */
+void wf_multiply_blocks(wf_product *p, const wf_staging *operands);
 
 /* product_results.c: from the tile's sums to the plan's stores, or to the splits' scratch; and from there. */
 void wf_finish_tile(wf_product *p);

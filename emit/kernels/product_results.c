@@ -14,7 +14,7 @@ typedef struct {
     wf_index number; /* of these rows among the wave's */
 } phase;
 
-static wf_dtype sum_type(const wf_product *p) { return wf_sum_type(p->in->dtype); }
+static wf_dtype sum_type(const wf_product *p) { return p->e->plan->steps.at[p->steps[0]].type; }
 static wf_ir number_of(const wf_product *p, int value) { return wf_ir_int(p->e->b, WF_I32, value); }
 
 static void give_sums(const wf_product *p, wf_piece *piece, int product, wf_chunk sums)
@@ -91,9 +91,10 @@ static void write_rows(const phase *f, int number)
         for (int j = 0; j < p->count * columns; j++) {
             wf_index row = wf_index_affine(e->ix, first, 1, (wf_size)i * lines[WF_ROWS]);
             wf_index column = wf_index_affine(e->ix, p->wave[WF_COLUMNS], columns, j % columns);
-            wf_ir sums = *wf_sums_at(p, number * p->g->finished_fragments + i, j / columns, j % columns);
+            const wf_chunk *sums =
+                wf_sums_at(p, number * p->g->finished_fragments + i, j / columns, j % columns);
             wf_write_sums(e, p->in, &f->tiles[j / columns], p->lane, row,
-                          wf_index_affine(e->ix, column, lines[WF_COLUMNS], 0), sums);
+                          wf_index_affine(e->ix, column, lines[WF_COLUMNS], 0), sum_type(p), sums);
         }
 }
 

@@ -167,9 +167,31 @@ wf_ir wf_ir_multiply(wf_builder *b, const wf_matrix_instruction *in, const wf_fr
         return f_fma(b, x, y, sums);
     if (strstr(in->name, ".mfma."))
         return WF_CALL(b, in->name, type_of(sums), x, y, sums, zero, zero, zero);
-    if (in->dtype == WF_I8)
+    if (strstr(in->name, ".sdot4"))
+        return WF_CALL(b, in->name, type_of(sums), x, y, sums, clamps);
+    if (in->dtype == WF_I8 && is_amdgpu(b))
         return WF_CALL(b, in->name, type_of(sums), is_signed, x, is_signed, y, sums, clamps);
     return WF_CALL(b, in->name, type_of(sums), x, y, sums);
+}
+
+wf_ir wf_ir_sum_of_bytes(wf_builder *b, wf_ir unit)
+{
+    const wf_matrix_instruction *dot = wf_matrix_instructions;
+    while (!dot->layout->direct || dot->dtype != WF_I8 || !wf_has_instruction(b->target, dot))
+        dot++;
+    wf_ir one = word(b, 0x01010101), sum = word(b, 0);
+    wf_fragment ones = {{wf_vector(b, (wf_ir[]){one, one, one, one}, UNIT_WORDS)}};
+    for (int part = 0; part < UNIT_WORDS; part++)
+        sum = wf_ir_multiply(b, dot, &(wf_fragment){{unit}}, &ones, part, sum);
+    return sum;
+}
+
+wf_ir wf_ir_keep_words(wf_builder *b, wf_ir unit, unsigned kept)
+{
+    wf_ir words[UNIT_WORDS];
+    for (int i = 0; i < UNIT_WORDS; i++)
+        words[i] = kept >> i & 1 ? wf_element(b, unit, i) : word(b, 0);
+    return wf_vector(b, words, UNIT_WORDS);
 }
 
 void wf_ir_keep_order(wf_builder *b)

@@ -14,10 +14,17 @@ enum {
 
 /* ---- Measuring ---- */
 
-static bool *steps_behind(const wf_schedule *s, const wf_plan *plan, uint32_t step)
+static bool is_on_side(const wf_step *product, uint32_t arg, int side)
 {
+    return (arg == WF_OFFSET_ARG ? product->number.i : arg % WF_SIDES) == side;
+}
+
+static bool *steps_behind(const wf_schedule *s, const wf_plan *plan, uint32_t product, int side)
+{
+    const wf_step *step = &plan->steps.at[product];
     bool *needed = WF_NEW(s->arena, bool, plan->steps.count);
-    wf_need(plan, needed, step);
+    for (uint32_t a = 0; a < step->arity; a++)
+        wf_need(plan, needed, is_on_side(step, a, side) ? step->args[a] : WF_NONE);
     return needed;
 }
 
@@ -35,13 +42,23 @@ static double run_along_depth(wf_index x)
     return run;
 }
 
-static wf_element_work measure_operand(const wf_schedule *s, const wf_plan *plan, uint32_t operand,
-                                       int variable)
+/* The different places that an index has along k, for each element. */
+static double density(const wf_schedule *s, const wf_plan *plan, wf_index x)
 {
-    const bool *needed = steps_behind(s, plan, operand);
-    double *runs = WF_NEW(s->arena, double, operand + 1), across = 0;
+    double places = 1;
+    for (int i = 0; i < x->count; i++)
+        places *= x->terms[i].atom->uses & WF_DEPTH ? (double)wf_typical(s, x->terms[i].atom->extent) : 1;
+    return x->uses & WF_DEPTH ? fmin(1, places / (double)wf_typical(s, plan->product.depth)) : 1;
+}
+
+static wf_element_work measure_operand(const wf_schedule *s, const wf_plan *plan, uint32_t product, int side)
+{
+    const bool *needed = steps_behind(s, plan, product, side);
+    int variable = side == WF_ROWS ? WF_VAR_ROW : WF_VAR_COLUMN;
+    uint32_t operand = plan->steps.at[product].args[side];
+    double *runs = WF_NEW(s->arena, double, product), across = 0;
     wf_element_work work = {0};
-    for (uint32_t i = 0; i <= operand; i++) {
+    for (uint32_t i = 0; i < product; i++) {
         const wf_step *step = &plan->steps.at[i];
         runs[i] = fmin(run_along_depth(step->index), step->guard == WF_NONE ? INFINITY : runs[step->guard]);
         for (uint32_t a = 0; a < step->arity; a++)
@@ -51,15 +68,17 @@ static wf_element_work measure_operand(const wf_schedule *s, const wf_plan *plan
         work.instructions += i == operand && step->kind == WF_STEP_LOAD
                                  ? 0
                                  : wf_step_instructions(s->request->target, plan, i) / runs[i];
+        if (step->kind == WF_STEP_OP && step->op == WF_OP_PART && runs[i] == 1)
+            work.decoded = wf_size_divides(s->ix.sizes, plan->product.depth, WF_LONGEST_GROUP, NULL);
         if (step->kind != WF_STEP_LOAD)
             continue;
-        double bytes = wf_dtypes[step->dtype].bytes / runs[i];
+        double bytes = wf_dtypes[step->dtype].bytes * density(s, plan, step->index);
         work.bytes += bytes;
         if (wf_innermost_scale(step->index, variable) == 1 &&
             wf_innermost_scale(step->index, WF_VAR_DEPTH) != 1)
             across += bytes;
     }
-    if (2 * across > work.bytes)
+    if (2 * across > work.bytes && !work.decoded && !wf_sums_blocks(&plan->steps.at[product]))
         work.across = (double)wf_min(MOST_ACROSS, wf_floor_pow2((int64_t)(WF_UNIT_BYTES / across)));
     return work;
 }
@@ -96,14 +115,17 @@ static uint32_t find_pick(const wf_schedule *s, const wf_plan *plan)
 {
     uint32_t products[WF_PLAN_PRODUCTS], pick = WF_NONE;
     int count = wf_product_steps(plan, products);
-    const bool *needed = steps_behind(s, plan, plan->steps.at[products[0]].args[1]);
+    const bool *needed = steps_behind(s, plan, products[0], WF_COLUMNS);
     for (uint32_t i = 0; i < products[0]; i++)
         if (needed[i] && plan->steps.at[i].kind == WF_STEP_INSIDE && plan->facts[i].uses == WF_BATCH)
             pick = i;
     bool *checked = WF_NEW(s->arena, bool, plan->steps.count);
-    for (int i = 0; i < count && pick != WF_NONE; i++)
-        if (!follows_pick(plan, plan->steps.at[products[i]].args[1], pick, checked))
-            pick = WF_NONE;
+    for (int i = 0; i < count; i++) {
+        const wf_step *step = &plan->steps.at[products[i]];
+        for (uint32_t a = 0; a < step->arity && pick != WF_NONE; a++)
+            if (is_on_side(step, a, WF_COLUMNS) && !follows_pick(plan, step->args[a], pick, checked))
+                pick = WF_NONE;
+    }
     return pick;
 }
 
@@ -117,9 +139,18 @@ static wf_product_work measure(const wf_schedule *s, const wf_plan *plan)
                          .depth = (double)wf_typical(s, shape->depth),
                          .products = wf_product_steps(plan, products),
                          .result = measure_result(s, plan)};
-    w.operands[0] = measure_operand(s, plan, plan->steps.at[products[0]].args[0], WF_VAR_ROW);
-    for (int i = 0; i < (int)w.products; i++)
-        w.operands[1 + i] = measure_operand(s, plan, plan->steps.at[products[i]].args[1], WF_VAR_COLUMN);
+    for (int i = 0; i <= (int)w.products; i++) {
+        uint32_t product = products[i ? i - 1 : 0];
+        w.operands[i] = measure_operand(s, plan, product, i ? WF_COLUMNS : WF_ROWS);
+        if (!wf_sums_blocks(&plan->steps.at[product]))
+            continue;
+        w.operands[i].decoded = 1;
+        for (wf_factor which = 0; which < WF_FACTORS; which++) {
+            w.operands[i].factors += wf_has_factor(plan, i, which, false);
+            w.operands[i].direct_factors += wf_has_factor(plan, i, which, true);
+        }
+        w.group = fmin(i ? w.group : INFINITY, (double)plan->steps.at[product].bound);
+    }
     w.matrices = w.batch;
     if (pick == WF_NONE)
         return w;
@@ -146,11 +177,11 @@ static int choose_band(wf_size column_tiles)
     return band;
 }
 
-static void choose_lds(wf_product_geometry *g, int products)
+static void choose_lds(wf_product_geometry *g, const wf_product_work *w)
 {
-    int result = wf_result_lds(&g->tiling, products);
+    int result = wf_result_lds(&g->tiling, (int)w->products);
     int sorting = g->experts ? 2 * wf_tiling_block(&g->tiling) * (int)sizeof(int64_t) : 0;
-    g->lds_bytes = (int)wf_max(wf_max(wf_operand_lds(&g->tiling, products), result), sorting);
+    g->lds_bytes = (int)wf_max(wf_max(wf_operand_lds(&g->tiling, w), result), sorting);
     g->finished_fragments = (int)wf_min(g->tiling.fragments[WF_ROWS], wf_floor_pow2(g->lds_bytes / result));
 }
 
@@ -204,7 +235,7 @@ static void lay_out(wf_planner *p, wf_plan *plan, const wf_product_work *w)
         all->later_groups =
             wf_size_ceil_div(p->sizes, plan->kept, (wf_size)wf_split_vector(p->sizes, plan) * all->block);
     }
-    choose_lds(g, (int)w->products);
+    choose_lds(g, w);
     all->grid2d = WF_SIZE_IS_DYNAMIC(all->groups) || WF_SIZE_IS_DYNAMIC(all->later_groups);
 }
 
@@ -213,7 +244,8 @@ static void mark_streaming(const wf_planner *p, wf_plan *plan, const wf_product_
 {
     const wf_tiling *t = &plan->geometry.product.tiling;
     double bytes = w->matrices * w->lines[WF_COLUMNS] * w->depth * w->operands[1].bytes;
-    bool streams = w->batch == 1 && w->lines[WF_ROWS] <= wf_tile_lines(t, WF_ROWS) &&
+    bool streams = w->batch == 1 && !w->operands[1].decoded &&
+                   w->lines[WF_ROWS] <= wf_tile_lines(t, WF_ROWS) &&
                    bytes > (double)p->request->target->cache_bytes &&
                    wf_round_depth(t) * w->operands[1].bytes >= p->request->target->line_bytes;
     for (uint32_t i = 0; i < plan->steps.count; i++)
@@ -233,7 +265,7 @@ void wf_tile_together(wf_planner *p, wf_plan *plans, int count)
     }
     for (int i = 0; i < count; i++)
         settle_sorting(&work[i], sorts);
-    wf_dtype dtype = wf_prim(p, plans->first_anchor)->node.operand_dtype;
+    wf_dtype dtype = wf_first_product(plans)->dtype;
     wf_tiling tiling = wf_choose_tiling(p, &plans->choices, dtype, work, count);
     for (int i = 0; i < count; i++) {
         wf_product_geometry *g = &wf_draft(&plans[i], WF_GEOMETRY_PRODUCT)->product;

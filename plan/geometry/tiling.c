@@ -13,9 +13,11 @@ enum {
     LEAST_UNITS = 4,
     MOST_UNITS = 128,
     MOST_SPLITS = 256,
-    MOST_GROUPS_PER_UNIT = 8,         /* beyond this, splitting further fills nothing */
-    MOST_STAGING_INSTRUCTIONS = 3072, /* of one thread in one round, which bounds the time to compile */
+    MOST_GROUPS_PER_UNIT = 8,       /* beyond this, splitting further fills nothing */
+    MOST_ROUND_INSTRUCTIONS = 3072, /* of one thread, which bounds the time to compile */
+    DIRECT_DEPTH = 256, /* for each thread: the longest block, so that its formula has constant places */
     LOOP_INSTRUCTIONS = 16,
+    START_INSTRUCTIONS = 100,
     BYTES_PER_JUMP = 32, /* that memory could have moved while it finds the next run of a tile */
     LDS_BYTES_PER_CYCLE = 128,
     LDS_SLOTS = 8 /* units that LDS serves at once */
@@ -49,9 +51,17 @@ int wf_lines_across(const wf_tiling *t, int side, const wf_element_work *operand
     return (int)wf_min((int64_t)operand->across, most);
 }
 
-int wf_operand_lds(const wf_tiling *t, int products)
+static bool is_direct(const wf_tiling *t) { return wf_instruction_of(t)->layout->direct; }
+
+int wf_operand_lds(const wf_tiling *t, const wf_product_work *w)
 {
-    return (wf_tile_lines(t, WF_ROWS) + products * wf_tile_lines(t, WF_COLUMNS)) * t->units * WF_UNIT_BYTES;
+    int bytes = 0;
+    for (int i = 0; i <= (is_direct(t) ? 0 : (int)w->products); i++) {
+        int lines = wf_tile_lines(t, i ? WF_COLUMNS : WF_ROWS);
+        double factors = is_direct(t) ? w->operands[i].direct_factors : w->operands[i].factors;
+        bytes += t->units * (lines * WF_UNIT_BYTES + (int)factors * wf_factor_pitch(lines));
+    }
+    return bytes;
 }
 
 int wf_result_lds(const wf_tiling *t, int products)
@@ -70,7 +80,11 @@ typedef struct {
 
 static staging staging_of(const wf_target *target, const wf_tiling *t, const wf_product_work *w)
 {
-    enum { PER_UNIT = 3, TO_TURN = 4 }; /* a load, a wait and a write; and more where it runs across */
+    enum {
+        PER_UNIT = 3,
+        TO_TURN = 4,
+        PER_FACTOR = 12
+    }; /* a load, a wait and a write; and more where it runs across */
     staging s = {0};
     for (int i = 0; i <= (int)w->products; i++) {
         const wf_element_work *operand = &w->operands[i];
@@ -80,12 +94,17 @@ static staging staging_of(const wf_target *target, const wf_tiling *t, const wf_
         double loads = across ? elements / across : ceil(elements * operand->bytes / WF_UNIT_BYTES);
         double live = fmin(lines, w->lines[side] * (!i && w->experts ? w->batch / w->matrices : 1));
         double addresses = across ? loads + across : ceil(lines * LDS_SLOTS / wf_tiling_block(t));
+        /* A staged unit of a block type works out its factors for itself. */
+        double own =
+            i && is_direct(t) ? 0 : PER_UNIT + (across ? TO_TURN : 0) + operand->factors * PER_FACTOR;
+        own += operand->decoded && !w->group && !is_direct(t) ? 2 * PER_FACTOR : 0;
+        loads += i && is_direct(t) ? 0 : 2 * units * operand->factors;
         s.bytes += live * depth * operand->bytes;
         s.requests +=
             (across ? depth : live) * ceil((across ? live : depth) * operand->bytes / target->line_bytes);
-        s.registers += fmax(elements * operand->bytes / 4, loads) + addresses;
-        s.instructions +=
-            units * (PER_UNIT + (across ? TO_TURN : 0)) + loads + elements * operand->instructions;
+        s.registers += fmax(elements * fmax(operand->bytes, w->group && !is_direct(t)) / 4, loads) +
+                       (i && is_direct(t) ? 1 : addresses);
+        s.instructions += units * own + loads + elements * operand->instructions;
     }
     return s;
 }
@@ -103,42 +122,79 @@ static double results_of(const wf_product_work *w)
     return w->batch * w->lines[WF_ROWS] * w->lines[WF_COLUMNS];
 }
 
-static wf_demand multiplying(const wf_target *target, const wf_tiling *t, const wf_product_work *w)
-{
-    enum { PER_RESULT = 4, SLOW_F64 = 16 };
-    const wf_matrix_instruction *in = wf_instruction_of(t);
-    staging s = staging_of(target, t, w);
-    double waves = waves_of(t), lanes = in->layout->lanes, columns = w->products * t->fragments[WF_COLUMNS];
-    double groups = row_tiles(t, w) * ceil(w->lines[WF_COLUMNS] / wf_tile_lines(t, WF_COLUMNS)) * t->splits;
-    double rounds = ceil(ceil(w->depth / wf_round_depth(t)) / t->splits);
-    double slices = (double)t->units / wf_slice_units(in) / t->depth_waves; /* of one wave in one round */
-    double reads = slices * (t->fragments[WF_ROWS] + columns) * wf_units_read(in);
-    double products = slices * t->fragments[WF_ROWS] * columns * wf_slice_parts(in);
-    double issues = products * (in->dtype == WF_F64 && !target->fast_f64 ? SLOW_F64 : 1);
-    double sums = t->fragments[WF_ROWS] * columns * wf_lane_sums(in); /* of one thread */
-    double stored = t->splits > 1 ? t->splits * w->products * sum_bytes(t) : w->result.bytes;
-    double epilogue = sums * (PER_RESULT + (t->splits > 1 ? 0 : w->result.instructions / t->depth_waves));
-    int lds = wf_operand_lds(t, (int)w->products);
+/* What one thread does in one round, once its operands are in LDS. */
+typedef struct {
+    double products, reads, instructions, registers;
+} arithmetic;
 
-    wf_demand d = {.groups = groups, .block = wf_tiling_block(t), .round_trips = rounds + 1};
-    d.memory_bytes = results_of(w) * stored + w->batch * w->lines[WF_ROWS] * w->depth * w->operands[0].bytes;
+static arithmetic arithmetic_of(const wf_target *target, const wf_tiling *t, const wf_product_work *w)
+{
+    enum { SLOW_F64 = 16, TO_SCALE = 3, UNIT_REGISTERS = 4 };
+    const wf_matrix_instruction *in = wf_instruction_of(t);
+    double rows = t->fragments[WF_ROWS], columns = w->products * t->fragments[WF_COLUMNS];
+    double slices = (double)t->units / wf_slice_units(in) / t->depth_waves;
+    arithmetic a = {.products = slices * rows * columns * wf_slice_parts(in),
+                    .reads = slices * (rows + (is_direct(t) ? 0 : columns)) * wf_units_read(in),
+                    .registers = (columns + 1) * wf_units_read(in) * UNIT_REGISTERS};
+    a.instructions = a.products * (in->dtype == WF_F64 && !target->fast_f64 ? SLOW_F64 : 1) + a.reads;
+    if (!w->group)
+        return a;
+    double groups = wf_round_depth(t) / w->group / t->depth_waves, factors = w->operands[1].factors;
+    double per_row = 1, per_column = 1; /* different ones among a lane's sums */
+    for (int bit = 0; bit < WF_LANE_BITS; bit++) {
+        per_row *= in->layout->results[WF_ROWS].element[bit] ? 2 : 1;
+        per_column *= in->layout->results[WF_COLUMNS].element[bit] ? 2 : 1;
+    }
+    double reads = groups * factors * (rows * per_row + columns * per_column);
+    a.instructions += groups * rows * columns * wf_lane_sums(in) * (TO_SCALE + factors - 1) + reads;
+    a.reads += reads / UNIT_REGISTERS;
+    a.registers = 2 * (rows + columns) * UNIT_REGISTERS + factors * (2 * per_row + columns * per_column) +
+                  2 * columns * wf_lane_sums(in);
+    return a;
+}
+
+static double memory_bytes(const wf_tiling *t, const wf_product_work *w)
+{
+    double bytes = w->batch * w->lines[WF_ROWS] * w->depth * w->operands[0].bytes;
     for (int i = 1; i <= (int)w->products; i++) {
         double run = w->operands[i].across ? wf_tile_lines(t, WF_COLUMNS) : wf_round_depth(t);
-        d.memory_bytes +=
+        bytes +=
             w->matrices * w->lines[WF_COLUMNS] * w->depth * (w->operands[i].bytes + BYTES_PER_JUMP / run);
     }
-    d.cache_bytes = groups * rounds * fmax(s.bytes, 1) + results_of(w) * stored;
+    return bytes;
+}
+
+static double sums_of(const wf_tiling *t, double products)
+{
+    return t->fragments[WF_ROWS] * products * t->fragments[WF_COLUMNS] * wf_lane_sums(wf_instruction_of(t));
+}
+
+static wf_demand multiplying(const wf_target *target, const wf_tiling *t, const wf_product_work *w)
+{
+    enum { PER_RESULT = 4 };
+    staging s = staging_of(target, t, w);
+    arithmetic a = arithmetic_of(target, t, w);
+    double block = wf_tiling_block(t), sums = sums_of(t, w->products);
+    double groups = row_tiles(t, w) * ceil(w->lines[WF_COLUMNS] / wf_tile_lines(t, WF_COLUMNS)) * t->splits;
+    double rounds = ceil(ceil(w->depth / wf_round_depth(t)) / t->splits),
+           waves = groups * block / target->wave_size;
+    double stored =
+        results_of(w) * (t->splits > 1 ? t->splits * w->products * sum_bytes(t) : w->result.bytes);
+    double epilogue = sums * (PER_RESULT + (t->splits > 1 ? 0 : w->result.instructions / t->depth_waves));
+    int lds = wf_operand_lds(t, w);
+
+    wf_demand d = {
+        .groups = groups, .block = (int)block, .round_trips = rounds + 1, .barriers = 2 * (rounds + 1)};
+    d.memory_bytes = memory_bytes(t, w) + stored;
+    d.cache_bytes = groups * rounds * fmax(s.bytes, 1) + stored;
     d.requests = groups * rounds * s.requests;
-    d.instructions =
-        groups * waves * (rounds * (issues + reads + s.instructions + LOOP_INSTRUCTIONS) + epilogue);
-    d.matrix_cycles = groups * waves * rounds * products * in->cycles;
-    d.lds_cycles =
-        groups / LDS_BYTES_PER_CYCLE *
-        (rounds * (lds + waves * lanes * reads * WF_UNIT_BYTES) + 2 * waves * lanes * sums * sum_bytes(t));
-    d.barriers = 2 * (rounds + 1);
+    d.instructions = waves * (rounds * (a.instructions + s.instructions + LOOP_INSTRUCTIONS) + epilogue +
+                              START_INSTRUCTIONS);
+    d.matrix_cycles = waves * rounds * a.products * wf_instruction_of(t)->cycles;
+    d.lds_cycles = groups / LDS_BYTES_PER_CYCLE *
+                   (rounds * (lds + block * a.reads * WF_UNIT_BYTES) + 2 * block * sums * sum_bytes(t));
     d.lds_bytes = (int)wf_max(lds, wf_result_lds(t, (int)w->products));
-    d.registers = (int)(sums * sum_bytes(t) / 4 + s.registers + SPARE_REGISTERS +
-                        (columns + 1) * wf_units_read(in) * 4);
+    d.registers = (int)(sums * sum_bytes(t) / 4 + s.registers + a.registers + SPARE_REGISTERS);
     return d;
 }
 
@@ -203,12 +259,14 @@ static wf_demand stage_demand(const search *s, const wf_tiling *t, int pass)
 static double penalty(const search *s, const wf_tiling *t, int registers)
 {
     enum { STEEP = 1000 };
-    double waves_per_simd = ceil((double)waves_of(t) / s->target->simds);
+    double waves_per_simd = ceil((double)wf_tiling_block(t) / s->target->wave_size / s->target->simds);
     double allowed = fmin(MOST_REGISTERS, s->target->registers / waves_per_simd);
     double excess =
         registers / (s->choices->spills ? allowed * pow(AFTER_SPILL, s->choices->spills) : allowed);
-    for (int i = 0; i < s->count; i++)
-        excess = fmax(excess, staging_of(s->target, t, &s->work[i]).instructions / MOST_STAGING_INSTRUCTIONS);
+    for (const wf_product_work *w = s->work; w < s->work + s->count; w++) {
+        double scaling = w->group ? arithmetic_of(s->target, t, w).instructions : 0;
+        excess = fmax(excess, (staging_of(s->target, t, w).instructions + scaling) / MOST_ROUND_INSTRUCTIONS);
+    }
     return excess > 1 ? STEEP * pow(excess, 4) : 1;
 }
 
@@ -251,20 +309,50 @@ static void try_splits(search *s, wf_tiling t)
     }
 }
 
+static bool fits_lds(const search *s, const wf_tiling *t)
+{
+    bool fits = wf_result_lds(t, s->products) <= s->target->lds_per_group;
+    for (int i = 0; i < s->count; i++)
+        fits &= wf_operand_lds(t, &s->work[i]) <= s->target->lds_per_group;
+    return fits;
+}
+
+static void try_units(search *s, wf_tiling t)
+{
+    int least = (int)wf_max(wf_slice_units(wf_instruction_of(&t)),
+                            s->work->group ? WF_LONGEST_GROUP / WF_UNIT_BYTES : 1);
+    t.units = (int)wf_max(
+        s->work->group ? LDS_SLOTS : LEAST_UNITS,
+        (int64_t)t.depth_waves *
+            (is_direct(&t) ? DIRECT_DEPTH * wf_dtypes[wf_instruction_of(&t)->dtype].bytes / WF_UNIT_BYTES
+                           : least));
+    for (int most = is_direct(&t) ? t.units : MOST_UNITS; t.units <= most && fits_lds(s, &t); t.units *= 2) {
+        try_splits(s, t);
+        if (wf_round_depth(&t) >= s->work->depth)
+            break;
+    }
+}
+
+/* Waves share k only where they have few rows to share. */
 static void try_depths(search *s, wf_tiling t)
 {
-    int slice = wf_slice_units(wf_instruction_of(&t)), lds = s->target->lds_per_group;
-    /* Waves share k only where they have few rows to share. */
-    int most = s->choices->batch_invariant || t.waves[WF_ROWS] > 1 ? 1 : MOST_WAVES;
-    for (t.depth_waves = 1; t.depth_waves <= most && waves_of(&t) <= MOST_WAVES; t.depth_waves *= 2)
-        for (t.units = (int)wf_max(LEAST_UNITS, (int64_t)slice * t.depth_waves);
-             t.units <= MOST_UNITS && wf_operand_lds(&t, s->products) <= lds &&
-             wf_result_lds(&t, s->products) <= lds;
-             t.units *= 2) {
-            try_splits(s, t);
-            if (wf_round_depth(&t) >= s->work->depth)
-                break;
-        }
+    bool may_share = !s->choices->batch_invariant && t.waves[WF_ROWS] == 1;
+    for (t.depth_waves = 1;
+         wf_tiling_block(&t) <= MOST_WAVES * s->target->wave_size && (may_share || t.depth_waves == 1);
+         t.depth_waves *= 2)
+        if (wf_tiling_block(&t) >= s->target->wave_size)
+            try_units(s, t);
+}
+
+/* A lane has one column to itself. Each tile reads a again, which beside so few bytes of b counts for much,
+ * so tiles are narrow only to fill the chip. */
+static bool suits_direct(const search *s, const wf_tiling *t)
+{
+    enum { WIDE = 64 };
+    double wide_tiles = s->work->batch * s->lines[WF_COLUMNS] / WIDE;
+    bool may_be_narrow = s->lines[WF_COLUMNS] < WIDE || wide_tiles < s->target->compute_units;
+    return t->waves[WF_ROWS] == 1 && t->fragments[WF_COLUMNS] == 1 &&
+           (may_be_narrow || wf_tile_lines(t, WF_COLUMNS) >= WIDE);
 }
 
 /* Tries every way to cover one side with waves and fragments, and goes on to the next. */
@@ -272,8 +360,8 @@ static void try_side(search *s, wf_tiling t, int side)
 {
     const wf_matrix_instruction *in = wf_instruction_of(&t);
     if (side == WF_SIDES) {
-        int sums = t.fragments[WF_ROWS] * t.fragments[WF_COLUMNS] * s->products * wf_lane_sums(in);
-        if (sums * sum_bytes(&t) / 4 <= MOST_SUM_REGISTERS)
+        if (sums_of(&t, s->products) * sum_bytes(&t) / 4 <= MOST_SUM_REGISTERS &&
+            (!is_direct(&t) || suits_direct(s, &t)))
             try_depths(s, t);
         return;
     }
@@ -284,11 +372,23 @@ static void try_side(search *s, wf_tiling t, int side)
             try_side(s, t, side + 1);
 }
 
+/* Direct layouts are a further choice for weights that must be decoded. They take narrower floats as f32. */
+static bool suits(const search *s, const wf_matrix_instruction *in, wf_dtype dtype)
+{
+    if (!in->layout->direct)
+        return in->dtype == dtype;
+    bool decoded = s->found && (s->work->group || dtype != WF_I8);
+    for (const wf_product_work *w = s->work; w < s->work + s->count; w++)
+        for (int i = 1; i <= (int)w->products; i++)
+            decoded &= w->operands[i].decoded && !w->operands[0].across;
+    return decoded && in->dtype == wf_dtypes[dtype].compute;
+}
+
 static void try_instructions(search *s, wf_dtype dtype)
 {
     for (int i = 0; i < wf_matrix_instruction_count && !(s->found && s->choices->batch_invariant); i++)
-        if (wf_matrix_instructions[i].dtype == dtype &&
-            wf_has_instruction(s->target, &wf_matrix_instructions[i]))
+        if (wf_has_instruction(s->target, &wf_matrix_instructions[i]) &&
+            suits(s, &wf_matrix_instructions[i], dtype))
             try_side(s, (wf_tiling){.instruction = i, .waves = {1, 1}}, WF_ROWS);
 }
 

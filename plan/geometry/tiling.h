@@ -8,13 +8,16 @@
 /* For each element of an operand or of the result. */
 typedef struct {
     double bytes, instructions;
-    double across; /* as in the geometry, before the tile limits it */
+    double across;                  /* as in the geometry, before the tile limits it */
+    double factors, direct_factors; /* of a block type: how many go with each unit, by the layout */
+    double decoded;                 /* 1 if it comes from a block type whose blocks lie along k */
 } wf_element_work;
 
 /* One plan at the typical dims. It has only doubles, since it is compared as bytes. */
 typedef struct {
     double batch, lines[WF_SIDES], depth;
     double experts, products;
+    double group;    /* if not 0, it sums block types, which are scaled after so many of k */
     double matrices; /* different ones of b */
     wf_element_work operands[1 + WF_PLAN_PRODUCTS], result;
 } wf_product_work;
@@ -28,7 +31,7 @@ wf_demand wf_tiling_demand(const wf_target *target, const wf_tiling *t, const wf
 int wf_tiling_block(const wf_tiling *t);
 int wf_round_depth(const wf_tiling *t);
 int wf_lines_across(const wf_tiling *t, int side, const wf_element_work *operand);
-int wf_operand_lds(const wf_tiling *t, int products);
+int wf_operand_lds(const wf_tiling *t, const wf_product_work *w);
 /* For one row of fragments from each wave. */
 int wf_result_lds(const wf_tiling *t, int products);
 

@@ -438,7 +438,7 @@ static void read_operand(row *r, const estimate *e, int axis, const int64_t *ind
 }
 
 /* Each of k additions may be cut off, and not rounded, at an ulp of the sum of the magnitudes. */
-static double product_radius(const wf_node *node, const row *x, const row *y)
+static double product_radius(const wf_node *node, const row *x, const row *y, bool has_scales)
 {
     precision p = precision_of(node->dtype);
     double magnitude = 0, moved = 0;
@@ -450,12 +450,20 @@ static double product_radius(const wf_node *node, const row *x, const row *y)
         moved += a * rb + b * ra + ra * rb;
         magnitude += isfinite(a) && isfinite(b) ? a * b + (a && b ? p.tiny : 0) : 0;
     }
-    if (!(magnitude < p.huge / 2))
+    if (!(magnitude < p.huge / 2) || (has_scales && !finite))
         return INFINITY;
     if (!finite || node->dtype == WF_I32 || (exact && magnitude == 0))
         return exact ? 0 : INFINITY;
     double radius = moved + (double)(x->count + 1) * (p.ulp * (magnitude + moved) + p.least_normal);
     return magnitude + radius < p.huge / 2 ? radius : INFINITY;
+}
+
+/* Two block types are scaled after they are summed, so a scale that is not finite meets other zeros. */
+static bool is_decoded(const analysis *a, wf_ref ref)
+{
+    const wf_node *node = &a->dag->nodes.at[ref];
+    return wf_ops[node->op].kind == WF_CLASS_VIEW ? is_decoded(a, node->args[0])
+                                                  : node->op == WF_OP_DEQUANTIZE;
 }
 
 static void bound_product(const analysis *a, const wf_node *node, const estimate *out)
@@ -473,7 +481,8 @@ static void bound_product(const analysis *a, const wf_node *node, const estimate
             read_operand(&y[at.index[ROW_AXIS]], right, ROW_AXIS, at.index, node->operand_dtype);
         read_operand(&x, left, WF_LAST_AXIS, walk.index, node->operand_dtype);
         for (int64_t j = 0; j < columns; j++)
-            radii.radius[j].f = product_radius(node, &x, &y[j]);
+            radii.radius[j].f =
+                product_radius(node, &x, &y[j], is_decoded(a, node->args[0]) && is_decoded(a, node->args[1]));
         wf_write_row(&out->radius, walk.index, columns, radii.radius);
     }
 }

@@ -489,18 +489,35 @@ static const char *weights(generator *g, value *x)
     return format(g, blocks && CHANCE(60) ? "dequantize(%s)" : "%s", use(blocks));
 }
 
+/* Two block types, with k along their blocks. */
+static const char *block_product(generator *g, value *x)
+{
+    (void)x;
+    value a = {.dtype = CHANCE(70) ? WF_Q8_1 : dtype_that(g, true), .rank = 3}, b = {.rank = 3};
+    b.dtype = dtype_that(g, true);
+    int longest = wf_dtypes[a.dtype].elements > wf_dtypes[b.dtype].elements ? wf_dtypes[a.dtype].elements
+                                                                            : wf_dtypes[b.dtype].elements;
+    a.shape[2] = b.shape[2] = number(g, (int64_t)longest * BETWEEN(1, longest > 32 ? 2 : 9));
+    a.shape[0] = b.shape[0] = number(g, CHANCE(70) ? 1 : BETWEEN(2, 3));
+    int most = (int)(g->budget / a.shape[0].value / a.shape[2].value);
+    a.shape[1] = number(g, CHANCE(50) ? 1 : BETWEEN(1, most < 40 ? most : 40));
+    b.shape[1] = number(g, BETWEEN(1, most < 70 ? most : 70));
+    const char *left = use(input(g, "x", &a));
+    return format(g, "matmul(dequantize(%s), permute(dequantize(%s), [0, 2, 1]))", left, factor(g, &b));
+}
+
 /* Takes back all that it added, if the operation is refused. */
 static bool add_operation(generator *g)
 {
     static const struct {
         const char *(*call)(generator *g, value *x);
         int weight;
-    } kinds[] = {{pointwise, 88}, {reduction, 26}, {norm, 12},   {reshape, 15}, {permute, 15},
-                 {expand, 6},     {slice, 14},     {concat, 11}, {gather, 9},   {intrinsic, 4},
-                 {product, 24},   {bitcast, 10},   {weights, 14}};
+    } kinds[] = {{pointwise, 88}, {reduction, 26}, {norm, 12},    {reshape, 15},     {permute, 15},
+                 {expand, 6},     {slice, 14},     {concat, 11},  {gather, 9},       {intrinsic, 4},
+                 {product, 24},   {bitcast, 10},   {weights, 14}, {block_product, 6}};
     size_t length = g->text.length, kind = 0;
     int count = g->count;
-    for (int draw = BETWEEN(0, 247); (draw -= kinds[kind].weight) >= 0;)
+    for (int draw = BETWEEN(0, 253); (draw -= kinds[kind].weight) >= 0;)
         kind++;
     value *x = pick(g);
     const char *call =

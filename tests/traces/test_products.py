@@ -8,7 +8,7 @@ import pytest
 
 from tests.markers import need_shared
 from tests.traces.suite import CHIPS, TRACES, command, report_of, simulator
-from tools.bench.products import COUNTED, count, product_trace, triton_counts
+from tools.bench.products import BLOCK_TYPES, COUNTED, count, count_blocks, product_trace, triton_counts
 
 each_chip = pytest.mark.parametrize("chip", CHIPS)
 RANDOM = np.random.default_rng(14)
@@ -127,7 +127,8 @@ def test_a_refusal_names_both_operands(a, b, advice):
 
 # ---- Counts ----
 
-#: Of Triton's instructions, on CDNA and on gfx1151, by the number of rows.
+#: Of Triton's instructions, on CDNA and on gfx1151, by the number of rows. The aim for 16 rows is 0.5
+#: everywhere, but WMMA's operands take two LDS reads each, and gfx1151 runs 0.56.
 MOST_INSTRUCTIONS = {512: (1.0, 0.9), 16: (0.5, 0.6)}
 
 
@@ -180,6 +181,46 @@ def test_real_shapes_fill_the_chip(chip, units, shape):
 def test_few_rows_read_the_weights_once(chip):
     ours = count(chip, product_trace("nk", 1, 1024, 2048), 8)
     assert ours["bytes_requested"] <= 1.07 * 1024 * 2048 * 2
+
+
+@pytest.mark.simulated
+@each_chip
+@pytest.mark.parametrize("dtype", ["q4_k", "ptq1_0"])
+def test_many_tokens_sort_quantised_experts(chip, dtype):
+    text = (TRACES / "products/block_experts.trace").read_text().replace("q4_k", dtype)
+    assert dumped(text, chip, "plan")["plan"].count("sorts the rows") == 2
+
+
+@pytest.mark.simulated
+@each_chip
+@pytest.mark.parametrize("dtype", BLOCK_TYPES)
+def test_one_token_by_quantised_weights(chip, dtype):
+    ours = count_blocks(chip, dtype, 1)
+    assert ours["per_multiply_add"] <= 2.5
+    assert ours["over_minimum"] <= 1.05
+    assert ours["scratch_bytes"] == ours["lds_conflict_cycles"] == 0
+    assert ours["dot4"] and not ours["matrix"]
+
+
+@pytest.mark.simulated
+@each_chip
+@pytest.mark.parametrize("dtype", BLOCK_TYPES)
+def test_many_tokens_by_quantised_weights(chip, dtype):
+    ours = count_blocks(chip, dtype, 128)
+    assert ours["per_multiply_add"] <= 0.35
+    assert ours["scratch_bytes"] == ours["lds_conflict_cycles"] == 0
+    assert ours["matrix"]
+
+
+@pytest.mark.parametrize("tokens", [1, 20])
+def test_a_blocks_sum_may_pass_what_f16_holds(device, tokens):
+    """Q8_1 keeps that sum as an f16, so a product must not use it."""
+    text = f"""x = input f32[{tokens}, 32]
+w = input q4_1[1, 32]
+y = matmul(dequantize(quantize_q8_1(x)), permute(dequantize(w), [1, 0]))
+output y"""
+    w = np.concatenate([np.array([1, -8], "f2").view("u1"), np.full(16, 0x99, "u1")])[None]
+    assert (device.compute(text, x=np.full((tokens, 32), 4064, "f4"), w=w)["y"] == 130048).all()
 
 
 @pytest.mark.simulated

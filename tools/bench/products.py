@@ -9,8 +9,10 @@ from typing import Any
 import wavefuse
 from tools.bench import peer
 from tools.bench.compiling import compile_time, triton_time
+from tools.bench.intrinsics import executed
 from tools.bench.programs import render_figures
 from tools.bench.section import Data, Section, Skipped, medians, need_peers, peer_script, progress
+from tools.harness.chips import WAVE_SIZE
 from tools.harness.commands import Device
 
 MIB = 1 << 20
@@ -18,6 +20,7 @@ COMPILES = 7
 MOST_ERROR = 2.0**-7  # relative L2, against an f32 product
 #: The weights' layout, m, n, k, and the compute units to plan for.
 COUNTED = (("nk", 512, 512, 4096, 4), ("kn", 512, 512, 4096, 4), ("nk", 16, 1024, 4096, 16))
+BLOCK_TYPES = "q4_0", "q8_0", "q4_k", "q6_k"
 TIMED = (
     *(("nk", m, n, k) for m in (1, 16) for n, k in ((14336, 4096), (4096, 14336), (128256, 4096))),
     *(("nk", m, 14336, 4096) for m in (64, 512)),
@@ -57,6 +60,32 @@ def totals(launches: list[Data]) -> Data:
 
 def count(chip: str, text: str, units: int) -> Data:
     return totals(Device(f"sim:{chip}").run(text, "--bounds-only", "--compute-units", units)["launches"])
+
+
+def count_blocks(chip: str, dtype: str, tokens: int) -> Data:
+    """Weights of a block type by Q8_1 activations. Every instruction counts once for each lane of its wave."""
+    n, k, units = (512, 4096, 8) if tokens == 1 else (256, 1024, 2)
+    text = f"x = input q8_1[{tokens}, {k}]\nw = input {dtype}[{n}, {k}]\n"
+    text += "y = matmul(dequantize(x), permute(dequantize(w), [1, 0]))\noutput y\n"
+    report = Device(f"sim:{chip}").run(text, "--check", "--compute-units", units)
+    ours = totals(report["launches"])
+    return ours | {
+        "per_multiply_add": ours["instructions"] * WAVE_SIZE[chip] / (tokens * n * k),
+        "over_minimum": ours["bytes_requested"] / report["min_bytes"],
+        "dot4": sum(executed(launch, "v_dot4") for launch in report["launches"]),
+        "matrix": sum(executed(launch, "v_mfma|v_wmma") for launch in report["launches"]),
+    }
+
+
+def block_row(chip: str, dtype: str) -> Data:
+    one, many = (count_blocks(chip, dtype, tokens) for tokens in (1, 128))
+    return {
+        "weights": dtype,
+        "chip": chip,
+        "1_token": one["per_multiply_add"],
+        "its_bytes_over_the_minimum": one["over_minimum"],
+        "128_tokens": many["per_multiply_add"],
+    }
 
 
 def triton_counts(peers: Path, layout: str, m: int, n: int, k: int) -> Data:
@@ -105,6 +134,9 @@ def measure_products(options: Namespace) -> Data:
     peer.version()
     return {
         "bf16 products, counted": counted_rows(need_peers(options)),
+        "Block types by Q8_1, counted as lane-instructions for each multiply-add": [
+            block_row(chip, dtype) for dtype in BLOCK_TYPES for chip in ("gfx942", "gfx90a", "gfx1151")
+        ],
         "Compiling a bf16 product of 8192 cubed for gfx942, timed": compile_rows(),
     }
 
