@@ -4,7 +4,6 @@
 
 #include "emit/kernel.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* A plan that is planned again may fuse differently, and the plans that come of that may spill too. */
@@ -38,17 +37,27 @@ static kernel *kernel_of(build *b, const wf_planned_launch *launch)
     return wf_table_at(&b->kernels, &digest, sizeof digest, sizeof(kernel));
 }
 
+/* Moves b->text into the executable. */
+static const char *keep_text(build *b)
+{
+    wf_text_append(&b->text, "", 0);
+    if (b->text.failed)
+        longjmp(b->out_of_memory, 1);
+    const char *kept = wf_arena_copy(&b->executable->arena, b->text.data, b->text.length + 1, 1);
+    wf_text_free(&b->text);
+    return kept;
+}
+
 static wf_status emit_if_new(build *b, const wf_planned_launch *launch)
 {
     const wf_plan *first = launch->ranges.at[0].plan;
     kernel *k = kernel_of(b, launch);
     if (k->info.name)
         return WF_OK;
-    char name[32];
     k->in_unit = b->kernels.count - 1;
     k->in_executable = WF_NONE;
-    int length = snprintf(name, sizeof name, "wf_%s_%u", wf_kernel_stem(first), k->in_unit);
-    k->info.name = wf_arena_copy(&b->executable->arena, name, (size_t)length + 1, 1);
+    wf_name_kernel(&b->schedule, launch, k->in_unit, &b->text);
+    k->info.name = keep_text(b);
     k->info.block = first->geometry.block;
     return wf_emit_kernel(b->unit, &b->schedule, launch, k->info.name, &b->scratch, &k->params);
 }
@@ -88,7 +97,7 @@ static wf_status plan_and_compile(build *b)
             kernel *k = kernel_of(b, &launches[i]);
             if (!k->info.code_bytes)
                 WF_TRY(wf_unit_resources(b->unit, k->in_unit, &k->info));
-            again |= note_spills(b, &launches[i]);
+            again |= round < MOST_ROUNDS && note_spills(b, &launches[i]);
         }
     }
     return WF_OK;
@@ -159,22 +168,10 @@ static wf_status add_launch(build *b, uint32_t number)
                               bytes,
                               args};
     *WF_PUSH(&b->executable->arena, b->executable->launches) = added;
-    wf_explain_launch(&b->schedule, number, k->info.name, &b->text);
     return WF_OK;
 }
 
-/* Moves b->text into the executable. */
-static const char *keep_text(build *b)
-{
-    wf_text_append(&b->text, "", 0);
-    if (b->text.failed)
-        longjmp(b->out_of_memory, 1);
-    const char *kept = wf_arena_copy(&b->executable->arena, b->text.data, b->text.length + 1, 1);
-    wf_text_free(&b->text);
-    return kept;
-}
-
-static wf_status fill_executable(build *b, bool keep_ir)
+static wf_status fill_executable(build *b)
 {
     wf_executable *executable = b->executable;
     const wf_schedule *s = &b->schedule;
@@ -185,26 +182,21 @@ static wf_status fill_executable(build *b, bool keep_ir)
     for (uint32_t i = 0; i < s->aliases.count; i++)
         *WF_PUSH(&executable->arena, executable->aliases) =
             (wf_alias){s->aliases.at[i].output, s->aliases.at[i].input};
-    if (!s->launches.count)
-        wf_text_printf(&b->text, "no launch: every result is empty\n");
     for (uint32_t i = 0; i < s->launches.count; i++)
         WF_TRY(add_launch(b, i));
-    executable->explanation = keep_text(b);
-    if (keep_ir) {
-        wf_print_schedule(s, &b->text);
-        executable->steps = keep_text(b);
-    }
+    for (wf_ref ref = 0; ref < s->dag->nodes.count; ref++)
+        executable->spill_count = s->spills[ref] ? ref + 1 : executable->spill_count;
+    executable->spills = wf_arena_copy(&executable->arena, s->spills, executable->spill_count, 1);
     return wf_sizes_status(s->ix.sizes);
 }
 
-static wf_status catching_failed_allocation(build *b, const wf_dag *dag, const wf_request *request,
-                                            bool keep_ir)
+static wf_status catching_failed_allocation(build *b, const wf_dag *dag, const wf_request *request)
 {
     if (setjmp(b->out_of_memory))
         return wf_out_of_memory();
     wf_schedule_init(&b->schedule, dag, request, &b->arena);
     WF_TRY(plan_and_compile(b));
-    return fill_executable(b, keep_ir);
+    return fill_executable(b);
 }
 
 wf_status wf_build(const wf_dag *dag, const wf_request *request, bool keep_ir, wf_executable *executable)
@@ -214,7 +206,7 @@ wf_status wf_build(const wf_dag *dag, const wf_request *request, bool keep_ir, w
     WF_TRY(wf_unit_new(request->target, request->flags, keep_ir, &b.unit));
     b.arena.on_failure = b.scratch.on_failure = executable->arena.on_failure = &b.out_of_memory;
     b.kernels.arena = b.tokens.arena = &b.arena;
-    wf_status status = catching_failed_allocation(&b, dag, request, keep_ir);
+    wf_status status = catching_failed_allocation(&b, dag, request);
     executable->arena.on_failure = NULL;
     if (status == WF_OK)
         status = wf_unit_link(b.unit, b.linked.at, executable);

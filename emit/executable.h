@@ -55,8 +55,10 @@ typedef struct {
     WF_ARRAY(wf_size_row) sizes; /* starts with the DAG's rows */
     WF_ARRAY(wf_alias) aliases;
     wf_size workspace_bytes; /* from a pointer aligned to 16 bytes */
-    const char *explanation; /* the plans, in words */
-    const char *steps, *ir;  /* the plans and the LLVM IR, only on request */
+    const uint8_t *spills;   /* wf_schedule's, without the last zeros: enough to make the same plans again */
+    size_t spill_count;
+    const char *explanation; /* the plans in words, only in a program file */
+    const char *ir;          /* the LLVM IR, only on request */
     wf_arena arena;          /* holds all of the above */
 } wf_executable;
 

@@ -195,6 +195,9 @@ WF_API wf_value wf_gather(wf_trace *t, wf_value table, wf_value index);
 /* A registered intrinsic. `attribute` is NULL for its default. */
 WF_API wf_value wf_call(wf_trace *t, const char *name, int count, const wf_value *operands,
                         const int64_t *attribute);
+/* Gives x back, with a name for printed traces and reports. A name that is taken gets .1, .2 and so on, and a
+ * value keeps its first name. The code does not change. */
+WF_API wf_value wf_name(wf_trace *t, wf_value x, const char *name);
 WF_API wf_status wf_value_type(wf_trace *t, wf_value x, wf_tensor_type *type);
 
 WF_API void wf_output(wf_trace *t, const char *name, wf_value x, const wf_size *strides);
@@ -379,18 +382,59 @@ WF_API wf_status wf_inspect(wf_program *program, const int64_t *dims, size_t dim
                             wf_program_info **info);
 
 typedef enum {
-    WF_VIEW_TRACE, /* trace text that wf_trace_parse reads back */
-    WF_VIEW_PLAN,  /* what fused, the geometry, and the reason for each kernel boundary */
-    WF_VIEW_IR,    /* LLVM IR; not for an imported program */
-    WF_VIEW_ISA,   /* the disassembly of the code object */
-    WF_VIEW_STATS, /* registers, occupancy and a roofline model */
-    WF_VIEW_CODE,  /* the code object itself (PTX for sm_90) */
-    WF_VIEW_STEPS  /* each plan's steps and geometry; not for an imported program */
+    WF_VIEW_TRACE,  /* trace text that wf_trace_parse reads back */
+    WF_VIEW_PLAN,   /* each launch: what fused, why it is a launch, its geometry and the model's estimate */
+    WF_VIEW_IR,     /* LLVM IR; not for an imported program */
+    WF_VIEW_ISA,    /* the disassembly of the code object */
+    WF_VIEW_STATS,  /* registers, occupancy and a roofline model */
+    WF_VIEW_CODE,   /* the code object itself (PTX for sm_90) */
+    WF_VIEW_STEPS,  /* each plan's steps and geometry; not for an imported program */
+    WF_VIEW_SUMMARY /* where the model says that the time goes, by kernel; not for an imported program */
 } wf_view;
 
 /* One view of the variant that serves these dims, for wf_free. A NUL follows it; `length` may be NULL. */
 WF_API wf_status wf_show(wf_program *program, const int64_t *dims, size_t dim_count, wf_view view,
                          char **text, size_t *length);
+
+/* A value of the trace, after folding and deduplication. Values are numbered by their place in wf_report. */
+typedef struct {
+    const char *name, *op, *type; /* as in trace text: "y", "rmsnorm", "bf16[n, 4096]" */
+    uint32_t line;                /* of its statement, from 1; 0 if it was not parsed from text */
+    uint32_t operand_count;
+    const uint32_t *operands;
+} wf_value_report;
+
+/* A value that a launch works out more than once, or that an earlier launch worked out too. */
+typedef struct {
+    uint32_t value, first_launch;
+    double times; /* for each element, in this launch */
+    double share; /* of this launch's vector instructions, that go into the repeats */
+} wf_redone_work;
+
+/* Every figure is the cost model's, and none is measured. A launch that is skipped has zeros. */
+typedef struct {
+    double seconds;
+    const char *bound; /* "memory", "vector", "matrix", "lds" or "latency": the largest of the next five */
+    double memory_seconds, vector_seconds, matrix_seconds, lds_seconds, latency_seconds;
+    double fill;    /* the share of the chip's wave slots in use */
+    uint64_t bytes; /* of the cache lines that it reads, plus those that it writes */
+    size_t value_count, line_count, redone_count;
+    const uint32_t *values;              /* that it works on */
+    const uint32_t *lines;               /* theirs, and those of its outputs and stores */
+    const wf_redone_work *const *redone; /* the costliest first */
+} wf_launch_report;
+
+typedef struct {
+    size_t size;
+    double seconds; /* of all launches */
+    size_t launch_count, value_count;
+    const wf_launch_report *const *launches; /* as in wf_program_info */
+    const wf_value_report *const *values;
+} wf_report;
+
+/* What the cost model says of each launch at these dims, as one block for wf_free. It plans the trace again,
+ * so it costs more than wf_inspect. For ref or an imported program it gives WF_ERR_UNSUPPORTED. */
+WF_API wf_status wf_explain(wf_program *program, const int64_t *dims, size_t dim_count, wf_report **report);
 
 /* ---- Checking a device against ref ---- */
 

@@ -36,6 +36,7 @@ typedef struct {
     int64_t step;                  /* slice: at least 1 */
     wf_number number;              /* constant: its value, of rank 0. norms: eps. call: the attribute */
     uint32_t decl;                 /* input, scalar: its place in `buffers` or `scalars` */
+    uint32_t line;                 /* of the statement in trace text that first made it, or 0 */
     const wf_intrinsic *intrinsic; /* call */
 } wf_node;
 
@@ -46,6 +47,7 @@ typedef struct {
     wf_size strides[WF_MAX_RANK]; /* always filled; for a block type, in elements with a last stride of 1 */
     bool is_output, is_stored;
     bool is_dense; /* the strides are the row-major ones */
+    uint32_t line; /* of the last statement in trace text that writes it, or 0 */
 } wf_buffer;
 
 typedef struct {
@@ -81,7 +83,7 @@ typedef struct {
     WF_ARRAY(wf_result) results;
     WF_ARRAY(wf_requirement) requirements;
     wf_sizes *sizes;
-    wf_digest structure;      /* of all the above but names, messages and default values */
+    wf_digest structure;      /* of all the above but names, lines, messages and default values */
     const char *const *names; /* per node, as the printed trace calls it */
     wf_arena arena;
 } wf_dag;

@@ -1,7 +1,9 @@
 /* declarations.c: what a trace takes and gives: dims, inputs, scalars, outputs and stores. */
+#include "jit/name.h"
 #include "jit/number.h"
 #include "jit/recorder.h"
 
+#include <stdio.h>
 #include <string.h>
 
 uint64_t wf_rule_dim(wf_recorder *r, const wf_step *step)
@@ -38,6 +40,21 @@ uint64_t wf_rule_name(wf_recorder *r, const wf_step *step)
 {
     wf_add_symbol(r, step->name, wf_ref_of(r, step->operands[0]));
     return 0;
+}
+
+uint64_t wf_rule_label(wf_recorder *r, const wf_step *step)
+{
+    wf_ref value = wf_ref_of(r, step->operands[0]);
+    wf_insist(r, wf_check_name(step->name));
+    char name[WF_MAX_NAME + sizeof ".4294967295"];
+    snprintf(name, sizeof name, "%s", step->name);
+    wf_symbol *plain = wf_find_symbol(r, name);
+    if (plain && plain->value == value)
+        return step->operands[0];
+    while (plain && wf_find_symbol(r, name))
+        snprintf(name, sizeof name, "%s.%u", step->name, ++plain->repeats);
+    wf_add_symbol(r, name, value);
+    return step->operands[0];
 }
 
 static void check_room(wf_recorder *r, uint32_t count, const char *what)

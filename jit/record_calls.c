@@ -172,6 +172,11 @@ wf_value wf_call(wf_trace *t, const char *name, int count, const wf_value *opera
                   .operands = operands, .attribute = attribute);
 }
 
+wf_value wf_name(wf_trace *t, wf_value x, const char *name)
+{
+    return wf_record(t, "name", wf_rule_label, &(wf_step){.name = name, .operands = &x});
+}
+
 wf_status wf_value_type(wf_trace *t, wf_value x, wf_tensor_type *type)
 {
     wf_recorder *r;

@@ -20,6 +20,7 @@ typedef struct {
     wf_ref value; /* WF_NO_REF for a dim */
     wf_size dim;
     bool is_output;
+    uint32_t repeats; /* how often wf_name found it taken */
 } wf_symbol;
 
 typedef struct {
@@ -149,8 +150,9 @@ wf_rule wf_rule_pointwise, wf_rule_reduction, wf_rule_norm, wf_rule_call; /* inf
 wf_rule wf_rule_product;                                                  /* product.c */
 wf_rule wf_rule_leaf, wf_rule_view;                                       /* views.c */
 wf_rule wf_rule_bytes;                                                    /* bytes.c */
-/* declarations.c. `require` takes start <= stop, and `name` gives operand 0 a name. */
+/* declarations.c. `require` takes start <= stop, and `name` gives operand 0 a name. So
+ * does `label`, which numbers a name that is taken. */
 wf_rule wf_rule_dim, wf_rule_size_op, wf_rule_input, wf_rule_scalar, wf_rule_output, wf_rule_store,
-    wf_rule_require, wf_rule_name;
+    wf_rule_require, wf_rule_name, wf_rule_label;
 
 #endif

@@ -220,7 +220,8 @@ typedef struct {
     WF_ARRAY(wf_temporary) temporaries;
     WF_ARRAY(wf_safe_alias) aliases;
     wf_size workspace_bytes;
-    double seconds; /* of all launches, by the model */
+    double seconds;                   /* of all launches, by the model */
+    const struct wf_planner *planner; /* as it ended, to put names to primitives */
 } wf_schedule;
 
 /* An empty schedule. The arena has `on_failure` set. */
@@ -235,8 +236,9 @@ wf_digest wf_launch_digest(const wf_planned_launch *launch);
 /* As wf_launch_info.plan has it, and the start of a kernel's name. */
 const char *wf_plan_name(const wf_plan *plan);
 const char *wf_kernel_stem(const wf_plan *plan);
-/* Launch `number` in words, and the whole schedule as steps. */
-void wf_explain_launch(const wf_schedule *schedule, uint32_t number, const char *kernel, wf_text *text);
+/* A valid symbol that says what the launch does, and ends in `number`. */
+void wf_name_kernel(const wf_schedule *s, const wf_planned_launch *launch, uint32_t number, wf_text *text);
+/* The whole schedule as steps. */
 void wf_print_schedule(const wf_schedule *schedule, wf_text *text);
 
 /* The element that a map's thread at `position` takes in one of the geometry's parts. */

@@ -56,7 +56,7 @@ typedef struct {
     wf_ref sum, operand;
 } wf_column_sum;
 
-typedef struct {
+typedef struct wf_planner {
     wf_schedule *schedule;
     const wf_dag *dag;
     const wf_request *request;

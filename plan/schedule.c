@@ -156,6 +156,8 @@ static wf_status plan_with(wf_schedule *schedule, const wf_request *request)
     wf_find_safe_aliases(&p);
     wf_place_temporaries(&p);
     wf_list_launches(&p);
+    p.request = schedule->request; /* which lasts */
+    schedule->planner = wf_arena_copy(p.arena, &p, 1, sizeof p);
     WF_TRY(wf_sizes_status(p.sizes));
     return wf_verify_schedule(schedule);
 }

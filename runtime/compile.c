@@ -14,22 +14,26 @@ enum { ALL_FLAGS = WF_CODE_FLAGS | WF_NO_CACHE | WF_AUTOTUNE };
 
 /* ---- Variants ---- */
 
+wf_request wf_variant_request(const wf_compiled *compiled, int id, int tuning, int64_t dims[WF_MAX_DIMS])
+{
+    wf_typical_dims(&compiled->signature, id, dims);
+    return (wf_request){.target = compiled->target,
+                        .flags = compiled->flags & WF_CODE_FLAGS,
+                        .typical_dims = dims,
+                        .index64 = id & WF_VARIANT_INDEX64,
+                        .unaligned = id & WF_VARIANT_UNALIGNED,
+                        .tuning = tuning};
+}
+
 wf_status wf_build_variant(const wf_compiled *compiled, int id, int tuning, bool keep_ir,
                            wf_variant **variant)
 {
     WF_STANDARD_FLOATS;
     int64_t dims[WF_MAX_DIMS];
-    wf_typical_dims(&compiled->signature, id, dims);
-    wf_request request = {.target = compiled->target,
-                          .flags = compiled->flags & WF_CODE_FLAGS,
-                          .typical_dims = dims,
-                          .index64 = id & WF_VARIANT_INDEX64,
-                          .unaligned = id & WF_VARIANT_UNALIGNED,
-                          .tuning = tuning};
+    wf_request request = wf_variant_request(compiled, id, tuning, dims);
     *variant = wf_variant_new();
     if (!*variant)
         return wf_out_of_memory();
-    (*variant)->trace = compiled->digest;
     (*variant)->tuning = tuning;
     wf_status status =
         compiled->target ? wf_build(compiled->dag, &request, keep_ir, &(*variant)->executable) : WF_OK;
@@ -38,15 +42,6 @@ wf_status wf_build_variant(const wf_compiled *compiled, int id, int tuning, bool
         *variant = NULL;
     }
     return status;
-}
-
-wf_status wf_with_own_names(const wf_compiled *compiled, int id, wf_variant *variant, wf_variant **own)
-{
-    if (compiled->dag && !wf_digest_equal(variant->trace, compiled->digest))
-        return wf_build_variant(compiled, id, variant->tuning, false, own);
-    variant->references++;
-    *own = variant;
-    return WF_OK;
 }
 
 /* NULL if memory ran out. */

@@ -3,6 +3,7 @@
 #ifndef WF_RUNTIME_COMPILE_H
 #define WF_RUNTIME_COMPILE_H
 
+#include "base/text.h"
 #include "plan/request.h"
 #include "runtime/program.h"
 
@@ -15,12 +16,18 @@ wf_status wf_derive_signature(const wf_dag *dag, wf_arena *arena, wf_signature *
 
 /* compile.c */
 
+/* The request points at `dims`, which get the typical ones. */
+wf_request wf_variant_request(const wf_compiled *compiled, int id, int tuning, int64_t dims[WF_MAX_DIMS]);
 /* Compiles, without a look at the caches. */
 wf_status wf_build_variant(const wf_compiled *compiled, int id, int tuning, bool keep_ir,
                            wf_variant **variant);
-/* A new reference to `variant`, or to an equal one that is built now if it is explained in another trace's
- * names. */
-wf_status wf_with_own_names(const wf_compiled *compiled, int id, wf_variant *variant, wf_variant **own);
+
+/* explain.c */
+
+/* The plan, the steps or the summary of the bound variant, at the bound dims. */
+wf_status wf_show_plans(const wf_compiled *compiled, const wf_binding *b, wf_view view, wf_text *text);
+/* The plan at the variant's typical dims, for free(). */
+wf_status wf_plan_for_file(const wf_compiled *compiled, int id, const wf_variant *variant, char **plan);
 
 /* dump.c. It is called before compiling, so that the file is there even if the compiler crashes. */
 

@@ -7,26 +7,37 @@
 #include "runtime/format.h"
 #include "runtime/public.h"
 
-static wf_status variant_to_export(wf_program_handle *handle, int id, wf_variant **own)
+/* Variants are shared with traces of other names, so what is written is a shallow copy with this one's plan.
+ */
+static wf_status variant_to_export(wf_program_handle *handle, int id, wf_variant *copy, char **plan)
 {
-    wf_variant *variant = handle->compiled->tuned[id];
+    const wf_compiled *compiled = handle->compiled;
+    wf_variant *variant = compiled->tuned[id];
     if (!variant)
         WF_TRY(wf_variant_for(handle, id, NULL, &variant));
-    return wf_with_own_names(handle->compiled, id, variant, own);
+    copy->executable = variant->executable;
+    copy->tuning = variant->tuning;
+    if (!compiled->dag)
+        return WF_OK;
+    WF_TRY(wf_plan_for_file(compiled, id, variant, plan));
+    copy->executable.explanation = *plan;
+    return WF_OK;
 }
 
 static wf_status add_all_variants(wf_text *file, wf_program_handle *handle, const char *text)
 {
     const wf_compiled *compiled = handle->compiled;
-    wf_variant *variants[WF_VARIANT_IDS] = {0};
-    wf_status status = WF_OK;
-    for (int id = 0; id < WF_VARIANT_IDS && status == WF_OK; id++)
+    wf_variant *variants[WF_VARIANT_IDS] = {0}, *copies = wf_calloc(WF_VARIANT_IDS, sizeof *copies);
+    char *plans[WF_VARIANT_IDS] = {0};
+    wf_status status = copies ? WF_OK : wf_out_of_memory();
+    for (int id = 0; copies && id < WF_VARIANT_IDS && status == WF_OK; id++)
         if (wf_variant_exists(&compiled->signature, compiled->target, id))
-            status = variant_to_export(handle, id, &variants[id]);
+            status = variant_to_export(handle, id, variants[id] = &copies[id], &plans[id]);
     if (status == WF_OK)
         status = wf_file_add(file, compiled, text, variants);
     for (int id = 0; id < WF_VARIANT_IDS; id++)
-        wf_variant_release(variants[id]);
+        free(plans[id]);
+    free(copies);
     return status;
 }
 

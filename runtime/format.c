@@ -201,8 +201,10 @@ static void transfer_variant(codec *c, wf_variant *variant, const wf_signature *
 {
     wf_executable *e = &variant->executable;
     c->arena = &e->arena;
-    BITS(c, variant->trace.low);
-    BITS(c, variant->trace.high);
+    if (c->version == 1) /* the digest of a trace */
+        transfer_raw(c, &(wf_digest){0}, sizeof(wf_digest));
+    else
+        ASSIGN(c, e->spills, (const uint8_t *)transfer_bytes(c, e->spills, &e->spill_count));
     NUMBER(c, variant->tuning, 0, INT32_MAX);
     LIST(c, e->sizes.at, e->sizes.count, INT32_MAX);
     transfer_rows(c, e->sizes.at, e->sizes.count, s->dim_count);

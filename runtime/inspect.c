@@ -1,43 +1,19 @@
-/* inspect.c: wf_inspect. The answer is one block, laid out twice: once to measure it, and once to fill it. */
+/* inspect.c: wf_inspect. */
 #include <string.h>
 
 #include "base/handle.h"
 #include "runtime/binding.h"
+#include "runtime/block.h"
 #include "runtime/public.h"
 
-typedef struct {
-    char *start; /* NULL while measuring */
-    size_t used;
-} block;
-
-/* Copies `bytes` from `from`, or leaves them zero if that is NULL. */
-static void *place(block *out, const void *from, size_t bytes)
-{
-    char *at = out->start ? out->start + out->used : NULL;
-    out->used += (bytes + 7) & ~(size_t)7;
-    return at && from ? memcpy(at, from, bytes) : at;
-}
-
-static const char *place_text(block *out, const char *text) { return place(out, text, strlen(text) + 1); }
-
-/* Places an item, and points the list's entry at it. */
-static void place_item(block *out, const void *list, uint32_t index, const void *item, size_t bytes)
-{
-    const void *copy = place(out, item, bytes);
-    if (list)
-        memcpy((char *)list + index * sizeof copy, (const void *)&copy, sizeof copy);
-}
-
-static void *place_list(block *out, uint32_t count) { return place(out, NULL, count * sizeof(void *)); }
-
-static void place_buffers(block *out, const wf_binding *b, wf_program_info *info)
+static void place_buffers(wf_block *out, const wf_binding *b, wf_program_info *info)
 {
     const wf_signature *s = b->signature;
     info->buffer_count = s->buffer_count;
-    info->buffers = place_list(out, s->buffer_count);
+    info->buffers = wf_place_list(out, s->buffer_count);
     for (uint32_t i = 0; i < s->buffer_count; i++) {
         const wf_buffer *buffer = &s->buffers[i];
-        wf_buffer_info item = {.name = place_text(out, buffer->name),
+        wf_buffer_info item = {.name = wf_place_text(out, buffer->name),
                                .role = buffer->is_output   ? WF_ROLE_OUTPUT
                                        : buffer->is_stored ? WF_ROLE_STORED
                                                            : WF_ROLE_INPUT,
@@ -47,7 +23,7 @@ static void place_buffers(block *out, const wf_binding *b, wf_program_info *info
             item.type.shape[axis] = wf_size_lookup(b->values, buffer->type.shape[axis]);
             item.strides[axis] = wf_size_lookup(b->values, buffer->strides[axis]);
         }
-        place_item(out, (const void *)info->buffers, i, &item, sizeof item);
+        wf_place_item(out, (const void *)info->buffers, i, &item, sizeof item);
 
         const wf_dtype_info *dtype = &wf_dtypes[buffer->type.dtype];
         uint64_t moved = (uint64_t)wf_size_lookup(b->values, s->traffic[i].read) +
@@ -56,20 +32,21 @@ static void place_buffers(block *out, const wf_binding *b, wf_program_info *info
     }
 }
 
-static void place_parameters(block *out, const wf_signature *s, wf_program_info *info)
+static void place_parameters(wf_block *out, const wf_signature *s, wf_program_info *info)
 {
     info->scalar_count = s->scalar_count;
-    info->scalars = place_list(out, s->scalar_count);
+    info->scalars = wf_place_list(out, s->scalar_count);
     for (uint32_t i = 0; i < s->scalar_count; i++) {
-        wf_parameter_info item = {place_text(out, s->scalars[i].name), s->scalars[i].dtype,
+        wf_parameter_info item = {wf_place_text(out, s->scalars[i].name), s->scalars[i].dtype,
                                   s->scalars[i].default_value};
-        place_item(out, (const void *)info->scalars, i, &item, sizeof item);
+        wf_place_item(out, (const void *)info->scalars, i, &item, sizeof item);
     }
     info->dim_count = s->dim_count;
-    info->dims = place_list(out, s->dim_count);
+    info->dims = wf_place_list(out, s->dim_count);
     for (uint32_t i = 0; i < s->dim_count; i++) {
-        wf_parameter_info item = {place_text(out, s->dims[i].name), WF_I64, {.i = s->dims[i].default_value}};
-        place_item(out, (const void *)info->dims, i, &item, sizeof item);
+        wf_parameter_info item = {
+            wf_place_text(out, s->dims[i].name), WF_I64, {.i = s->dims[i].default_value}};
+        wf_place_item(out, (const void *)info->dims, i, &item, sizeof item);
     }
 }
 
@@ -98,11 +75,11 @@ static void find_occupancy(const wf_target *target, const wf_kernel_info *kernel
     }
 }
 
-static void place_launches(block *out, const wf_binding *b, const wf_target *target, wf_program_info *info)
+static void place_launches(wf_block *out, const wf_binding *b, const wf_target *target, wf_program_info *info)
 {
     const wf_executable *e = &b->variant->executable;
     info->launch_count = e->launches.count;
-    info->launches = place_list(out, e->launches.count);
+    info->launches = wf_place_list(out, e->launches.count);
     for (uint32_t i = 0; i < e->launches.count; i++) {
         const wf_kernel_launch *launch = &e->launches.at[i];
         const wf_kernel_info *kernel = &e->kernels.at[launch->kernel];
@@ -112,15 +89,15 @@ static void place_launches(block *out, const wf_binding *b, const wf_target *tar
                                .lds_bytes = (uint32_t)kernel->lds_bytes,
                                .scratch_bytes = (uint32_t)kernel->scratch_bytes,
                                .code_bytes = (uint32_t)kernel->code_bytes};
-        item.kernel = place_text(out, kernel->name);
-        item.plan = place_text(out, launch->plan);
+        item.kernel = wf_place_text(out, kernel->name);
+        item.plan = wf_place_text(out, launch->plan);
         wf_launch_grid(b, launch, item.grid);
         find_occupancy(target, kernel, &item);
-        place_item(out, (const void *)info->launches, i, &item, sizeof item);
+        wf_place_item(out, (const void *)info->launches, i, &item, sizeof item);
     }
 }
 
-static void place_info(block *out, const wf_program_handle *handle, const wf_binding *b)
+static void place_info(wf_block *out, const wf_program_handle *handle, const wf_binding *b)
 {
     const wf_origin *origin = &handle->origins[b->variant_id];
     const char *unlisted = handle->compiled->compiler ? "found in memory" : "imported from a program file";
@@ -134,8 +111,8 @@ static void place_info(block *out, const wf_program_handle *handle, const wf_bin
     for (int id = 0; id < WF_VARIANT_IDS; id++)
         info.compile_count += handle->origins[id].source == WF_FROM_COMPILER;
     out->used = 0;
-    void *head = place(out, NULL, sizeof info);
-    info.reason = place_text(out, origin->reason ? origin->reason : unlisted);
+    void *head = wf_place(out, NULL, sizeof info);
+    info.reason = wf_place_text(out, origin->reason ? origin->reason : unlisted);
     place_buffers(out, b, &info);
     place_parameters(out, b->signature, &info);
     place_launches(out, b, handle->compiled->target, &info);
@@ -148,7 +125,7 @@ static wf_status describe(wf_program_handle *handle, const wf_binding *b, wf_pro
     wf_claim_take(&handle->compiled->lock);
     wf_program_handle snapshot = *handle;
     wf_claim_release(&handle->compiled->lock);
-    block out = {0};
+    wf_block out = {0};
     place_info(&out, &snapshot, b);
     out.start = wf_calloc(1, out.used);
     if (!out.start)

@@ -34,8 +34,7 @@ struct wf_signature {
 
 typedef struct {
     wf_executable executable;
-    wf_digest key;   /* wf_variant_key; zero if it was imported */
-    wf_digest trace; /* the digest of the trace whose names its explanation uses */
+    wf_digest key; /* wf_variant_key; zero if it was imported */
     int tuning;
     atomic_int references;
     struct wf_module *_Atomic modules; /* modules.c */

@@ -22,24 +22,12 @@ static wf_status show_trace(wf_text *out, const wf_compiled *compiled)
     return WF_OK;
 }
 
-static wf_status show_plan(wf_text *out, const wf_compiled *compiled, const wf_binding *b)
+/* Keeping the IR would slow every compile down, so the variant is built again. */
+static wf_status show_ir(wf_text *out, const wf_compiled *compiled, const wf_binding *b)
 {
-    wf_variant *variant;
-    WF_TRY(wf_with_own_names(compiled, b->variant_id, b->variant, &variant));
-    append_string(out, variant->executable.explanation);
-    wf_variant_release(variant);
-    return WF_OK;
-}
-
-/* Keeping the steps and the IR would slow every compile down, so the variant is built again. */
-static wf_status show_ir(wf_text *out, const wf_compiled *compiled, const wf_binding *b, wf_view view)
-{
-    if (!compiled->dag)
-        return wf_fail(WF_ERR_UNSUPPORTED,
-                       "a program file holds no steps or LLVM IR; compile its trace to see them");
     wf_variant *variant;
     WF_TRY(wf_build_variant(compiled, b->variant_id, b->variant->tuning, true, &variant));
-    append_string(out, view == WF_VIEW_IR ? variant->executable.ir : variant->executable.steps);
+    append_string(out, variant->executable.ir);
     wf_variant_release(variant);
     return WF_OK;
 }
@@ -105,10 +93,18 @@ static wf_status show_variant(wf_text *out, wf_program *program, const wf_compil
     if (!compiled->target)
         return wf_fail(WF_ERR_UNSUPPORTED,
                        "a program for ref has only its trace to show; compile for a chip");
+    if (!compiled->dag && (view == WF_VIEW_STEPS || view == WF_VIEW_IR))
+        return wf_fail(WF_ERR_UNSUPPORTED,
+                       "a program file holds no steps or LLVM IR; compile its trace to see them");
+    if (!compiled->dag && view == WF_VIEW_PLAN) {
+        append_string(out, e->explanation);
+        return WF_OK;
+    }
     switch (view) {
-    case WF_VIEW_PLAN: return show_plan(out, compiled, b);
+    case WF_VIEW_PLAN:
     case WF_VIEW_STEPS:
-    case WF_VIEW_IR: return show_ir(out, compiled, b, view);
+    case WF_VIEW_SUMMARY: append_string(out, ""); return wf_show_plans(compiled, b, view, out);
+    case WF_VIEW_IR: return show_ir(out, compiled, b);
     case WF_VIEW_ISA: return show_isa(out, compiled, e);
     case WF_VIEW_STATS: return show_stats(out, program, compiled->target, b);
     case WF_VIEW_CODE: wf_text_append(out, e->code_bytes ? e->code : "", e->code_bytes); return WF_OK;

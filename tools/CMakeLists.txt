@@ -7,3 +7,11 @@ foreach(command jitdump jitrun)
   add_executable(${command} ${command}.c)
   target_link_libraries(${command} PRIVATE wf_tools)
 endforeach()
+
+# jitdump carries its page as bytes.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
+file(READ page.html page HEX)
+string(REGEX REPLACE "(..)" "0x\\1," page ${page})
+file(CONFIGURE OUTPUT page.inc CONTENT "${page}0\n")
+target_sources(jitdump PRIVATE excerpt.c page.c)
+target_include_directories(jitdump PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -61,6 +61,7 @@ typedef struct {
     wf_device_info about;
     wf_program *program;
     wf_program_info *info;
+    wf_report *report; /* NULL if there are no estimates */
     tensor *tensors;
     wf_launch_args args;
     launch_counts *counts;
@@ -113,6 +114,7 @@ static run open_run(const request *r, const char *device)
     if (r->job.flags & WF_AUTOTUNE) /* the winner may have other launches */
         must(wf_prepare(x.program, x.device, &x.args));
     x.info = job_inspect(&r->job, x.program);
+    x.report = job_explain(&r->job, x.program);
     x.tensors = allocate(x.info->buffer_count, sizeof *x.tensors);
     x.counts = allocate(x.info->launch_count, sizeof *x.counts);
     return x;
@@ -127,6 +129,7 @@ static void close_run(run *x)
     free(x->tensors);
     free(x->counts);
     wf_free(x->info);
+    wf_free(x->report);
     wf_program_free(x->program);
     wf_device_close(x->device);
 }
@@ -323,7 +326,7 @@ static bool report_json(const run *x, const run *reference, const wf_check_rule 
     json_open(NULL, '{');
     json_string("device", x->about.name);
     json_string("description", x->about.description);
-    json_program(x->info, x->counts);
+    json_program(x->info, x->report, x->counts, EVERY_LAUNCH);
     if (x->request->repeats)
         json_number("run_us", x->seconds * 1e6);
     json_open("results", '[');
@@ -338,7 +341,7 @@ static bool report_json(const run *x, const run *reference, const wf_check_rule 
 static bool report_text(const run *x, const run *reference, const wf_check_rule *rules)
 {
     printf("device %s (%s)\n", x->about.name, x->about.description);
-    print_program(x->info, x->counts);
+    print_program(x->info, x->report, x->counts, EVERY_LAUNCH);
     if (x->request->repeats)
         printf("one run takes %.2f us on %s: %.3g GB/s of the minimum bytes\n", x->seconds * 1e6,
                x->about.name, (double)x->info->min_bytes / x->seconds / 1e9);

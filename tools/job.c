@@ -206,6 +206,14 @@ wf_program_info *job_inspect(const job *j, wf_program *program)
     return info;
 }
 
+wf_report *job_explain(const job *j, wf_program *program)
+{
+    wf_report *report = NULL;
+    wf_status status = wf_explain(program, j->dims, j->dim_count, &report);
+    must(status == WF_ERR_UNSUPPORTED ? WF_OK : status);
+    return report;
+}
+
 char *job_show(const job *j, wf_program *program, wf_view view, size_t *length)
 {
     char *text = NULL;

@@ -45,6 +45,8 @@ void job_open(job *j);
 /* NULL is the default target, or an exported program's first. */
 wf_program *job_program(const job *j, const char *target);
 wf_program_info *job_inspect(const job *j, wf_program *program);
+/* NULL where there are no estimates: for ref, and for an exported program. */
+wf_report *job_explain(const job *j, wf_program *program);
 char *job_show(const job *j, wf_program *program, wf_view view, size_t *length);
 /* One for each buffer, for free(). */
 wf_check_rule *job_check_rules(const job *j, wf_program *program, size_t buffer_count);

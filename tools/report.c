@@ -57,48 +57,52 @@ char *shape_text(int rank, const int64_t *shape)
 
 static int depth;
 static bool needs_comma;
+static FILE *redirected;
+
+void json_redirect(FILE *file) { redirected = file; }
+static FILE *out(void) { return redirected ? redirected : stdout; }
 
 static void put_string(const char *text)
 {
-    putchar('"');
+    putc('"', out());
     for (const unsigned char *s = (const unsigned char *)text; *s;) {
         int length = utf8_length(s);
         if (*s == '"' || *s == '\\' || *s == '\n')
-            printf("\\%c", *s == '\n' ? 'n' : *s);
-        else if (*s < ' ' || !length)
-            printf("\\u%04x", length ? *s : 0xFFFD);
+            fprintf(out(), "\\%c", *s == '\n' ? 'n' : *s);
+        else if (*s < ' ' || *s == '<' || !length)
+            fprintf(out(), "\\u%04x", length ? *s : 0xFFFD);
         else
-            fwrite(s, 1, length, stdout);
+            fwrite(s, 1, length, out());
         s += length ? length : 1;
     }
-    putchar('"');
+    putc('"', out());
 }
 
 static void start_value(const char *key)
 {
     if (needs_comma)
-        fputs(", ", stdout);
+        fputs(", ", out());
     needs_comma = true;
     if (key) {
         put_string(key);
-        fputs(": ", stdout);
+        fputs(": ", out());
     }
 }
 
 void json_open(const char *key, char bracket)
 {
     start_value(key);
-    putchar(bracket);
+    putc(bracket, out());
     depth++;
     needs_comma = false;
 }
 
 void json_close(char bracket)
 {
-    putchar(bracket);
+    putc(bracket, out());
     needs_comma = --depth > 0;
     if (depth == 0)
-        putchar('\n');
+        putc('\n', out());
 }
 
 void json_string(const char *key, const char *value)
@@ -107,28 +111,36 @@ void json_string(const char *key, const char *value)
     if (value)
         put_string(value);
     else
-        fputs("null", stdout);
+        fputs("null", out());
 }
 
 void json_integer(const char *key, uint64_t value)
 {
     start_value(key);
-    printf("%" PRIu64, value);
+    fprintf(out(), "%" PRIu64, value);
+}
+
+void json_integers(const char *key, const uint32_t *values, size_t count)
+{
+    json_open(key, '[');
+    for (size_t i = 0; i < count; i++)
+        json_integer(NULL, values[i]);
+    json_close(']');
 }
 
 void json_number(const char *key, double value)
 {
     start_value(key);
     if (isfinite(value))
-        printf("%.6g", value);
+        fprintf(out(), "%.6g", value);
     else
-        fputs("null", stdout);
+        fputs("null", out());
 }
 
 void json_bool(const char *key, bool value)
 {
     start_value(key);
-    fputs(value ? "true" : "false", stdout);
+    fputs(value ? "true" : "false", out());
 }
 
 /* ---- Programs ---- */
@@ -157,20 +169,17 @@ void free_counts(launch_counts *kept)
 
 static uint64_t volume(const uint32_t sizes[3]) { return (uint64_t)sizes[0] * sizes[1] * sizes[2]; }
 
-static void json_triple(const char *key, const uint32_t sizes[3])
+static bool is_shown(const wf_program_info *info, size_t launch, size_t only)
 {
-    json_open(key, '[');
-    for (int axis = 0; axis < 3; axis++)
-        json_integer(NULL, sizes[axis]);
-    json_close(']');
+    return volume(info->launches[launch]->grid) > 0 && (only == EVERY_LAUNCH || only == launch);
 }
 
 static void json_launch(const wf_launch_info *launch)
 {
     json_string("kernel", launch->kernel);
     json_string("plan", launch->plan);
-    json_triple("grid", launch->grid);
-    json_triple("block", launch->block);
+    json_integers("grid", launch->grid, 3);
+    json_integers("block", launch->block, 3);
     json_integer("vgprs", launch->vgprs);
     json_integer("sgprs", launch->sgprs);
     json_integer("lds_bytes", launch->lds_bytes);
@@ -178,6 +187,45 @@ static void json_launch(const wf_launch_info *launch)
     json_integer("code_bytes", launch->code_bytes);
     json_integer("waves_per_simd", launch->waves_per_simd);
     json_string("occupancy_limit", launch->occupancy_limit);
+}
+
+static void json_redone(const wf_report *report, const wf_launch_report *launch)
+{
+    json_open("redone", '[');
+    for (size_t i = 0; i < launch->redone_count; i++) {
+        const wf_redone_work *work = launch->redone[i];
+        json_open(NULL, '{');
+        json_string("value", report->values[work->value]->name);
+        json_number("times", work->times);
+        json_number("share", work->share);
+        json_integer("first_launch", work->first_launch + 1);
+        json_close('}');
+    }
+    json_close(']');
+}
+
+static void json_estimate(const wf_report *report, size_t number)
+{
+    const wf_launch_report *launch = report ? report->launches[number] : NULL;
+    json_number("estimate_us", launch ? launch->seconds * 1e6 : NAN);
+    json_string("bound", launch ? launch->bound : NULL);
+    if (!launch)
+        return;
+    json_open("bounds_us", '{');
+    json_number("memory", launch->memory_seconds * 1e6);
+    json_number("vector", launch->vector_seconds * 1e6);
+    json_number("matrix", launch->matrix_seconds * 1e6);
+    json_number("lds", launch->lds_seconds * 1e6);
+    json_number("latency", launch->latency_seconds * 1e6);
+    json_close('}');
+    json_number("fill", launch->fill);
+    json_integer("model_bytes", launch->bytes);
+    json_redone(report, launch);
+    json_integers("lines", launch->lines, launch->line_count);
+    json_open("values", '[');
+    for (size_t i = 0; i < launch->value_count; i++)
+        json_string(NULL, report->values[launch->values[i]]->name);
+    json_close(']');
 }
 
 static void json_counts(const wf_counts *counts)
@@ -209,7 +257,8 @@ static void json_buffer(const wf_buffer_info *buffer)
     json_close('}');
 }
 
-void json_program(const wf_program_info *info, const launch_counts *counts)
+void json_program(const wf_program_info *info, const wf_report *report, const launch_counts *counts,
+                  size_t only)
 {
     json_string("target", info->target);
     json_number("compile_ms", info->compile_ms);
@@ -218,16 +267,19 @@ void json_program(const wf_program_info *info, const launch_counts *counts)
     json_string("variant", info->variant);
     json_integer("min_bytes", info->min_bytes);
     json_integer("workspace_bytes", info->workspace_bytes);
+    json_number("estimate_us", report ? report->seconds * 1e6 : NAN);
     json_open("buffers", '[');
     for (size_t i = 0; i < info->buffer_count; i++)
         json_buffer(info->buffers[i]);
     json_close(']');
     json_open("launches", '[');
     for (size_t i = 0; i < info->launch_count; i++) {
-        if (volume(info->launches[i]->grid) == 0)
+        if (!is_shown(info, i, only))
             continue;
         json_open(NULL, '{');
+        json_integer("number", i + 1);
         json_launch(info->launches[i]);
+        json_estimate(report, i);
         if (counts && counts[i].counted)
             json_counts(&counts[i].counts);
         json_close('}');
@@ -235,18 +287,22 @@ void json_program(const wf_program_info *info, const launch_counts *counts)
     json_close(']');
 }
 
-void print_program(const wf_program_info *info, const launch_counts *counts)
+void print_program(const wf_program_info *info, const wf_report *report, const launch_counts *counts,
+                   size_t only)
 {
     printf("%s for %s in %.1f ms (%s)\n", info->cache_hit ? "loaded" : "compiled", info->target,
            info->compile_ms, info->reason);
     uint64_t touched = 0;
     for (size_t i = 0; i < info->launch_count; i++) {
         const wf_launch_info *launch = info->launches[i];
-        if (volume(launch->grid) == 0)
+        if (!is_shown(info, i, only))
             continue;
         printf("launch %s (%s): %" PRIu64 " x %" PRIu64 " threads, %u VGPRs, %u B of LDS, %u B of scratch\n",
                launch->kernel, launch->plan, volume(launch->grid), volume(launch->block), launch->vgprs,
                launch->lds_bytes, launch->scratch_bytes);
+        if (report)
+            printf("  by the model: %.1f us, bound by %s\n", report->launches[i]->seconds * 1e6,
+                   report->launches[i]->bound);
         if (!counts || !counts[i].counted)
             continue;
         const wf_counts *c = &counts[i].counts;

@@ -160,6 +160,28 @@ static void parse_statement(wf_parser *p)
     fail_keyword(p, first, &suggestion, "; a statement is `name = ...`, dim, require, store or output");
 }
 
+/* Texts with other lines share their code, but not their reports. */
+static uint64_t note_line(wf_recorder *r, const wf_step *step)
+{
+    wf_journal(r, &step->step, sizeof step->step);
+    return 0;
+}
+
+/* Also gives its line to what it records. */
+static void parse_located_statement(wf_parser *p)
+{
+    wf_dag *dag = &p->recorder->dag;
+    uint32_t node = dag->nodes.count, result = dag->results.count;
+    for (; p->counted < p->lexer.token.at; p->counted++)
+        p->line += *p->counted == '\n';
+    wf_record(p->trace, "statement", note_line, &(wf_step){.step = p->line});
+    parse_statement(p);
+    for (; node < dag->nodes.count; node++)
+        dag->nodes.at[node].line = p->line;
+    for (; result < dag->results.count; result++)
+        dag->buffers.at[dag->results.at[result].buffer].line = p->line;
+}
+
 static wf_status parse_text(wf_parser *p)
 {
     if (setjmp(p->lexer.escape))
@@ -169,7 +191,7 @@ static wf_status parse_text(wf_parser *p)
     while (p->lexer.token.kind != WF_TOKEN_END) {
         if (wf_accept(p, WF_TOKEN_NEWLINE))
             continue;
-        parse_statement(p);
+        parse_located_statement(p);
         if (p->lexer.token.kind != WF_TOKEN_END)
             wf_expect(p, WF_TOKEN_NEWLINE, "the end of the line");
     }
@@ -188,6 +210,8 @@ wf_status wf_trace_parse(const char *text, size_t length, const char *file, wf_t
     WF_STANDARD_FLOATS;
     wf_parser p = {0};
     WF_TRY(wf_lexer_open(&p.lexer, text ? text : "", length, file ? file : "<trace>"));
+    p.counted = p.lexer.text;
+    p.line = 1;
     p.trace = wf_trace_new();
     wf_status status = p.trace ? wf_recorder_of(p.trace, &p.recorder) : WF_ERR_MEMORY;
     if (status == WF_OK)

@@ -15,6 +15,8 @@ typedef struct {
     wf_recorder *recorder;
     wf_value *stack; /* the operands of the calls that are being read; free() it */
     size_t stack_count, stack_capacity;
+    const char *counted; /* the start of the latest statement, and its line */
+    uint32_t line;
 } wf_parser;
 
 typedef struct {

@@ -118,6 +118,38 @@ class ProgramInfo(Sized):
     )
 
 
+class ValueReport(ctypes.Structure):
+    _fields_ = (("name", c_char_p),)
+
+
+class RedoneWork(ctypes.Structure):
+    _fields_ = (("value", c_uint32), ("first_launch", c_uint32), ("times", c_double), ("share", c_double))
+
+
+class LaunchReport(ctypes.Structure):
+    _fields_ = (
+        ("seconds", c_double),
+        ("bound", c_char_p),
+        ("bounds", c_double * 5),
+        ("fill", c_double),
+        ("bytes", c_uint64),
+        *((name, c_size_t) for name in ("value_count", "line_count", "redone_count")),
+        ("values", POINTER(c_uint32)),
+        ("lines", POINTER(c_uint32)),
+        ("redone", POINTER(POINTER(RedoneWork))),
+    )
+
+
+class Report(Sized):
+    _fields_: ClassVar[Any] = (
+        ("seconds", c_double),
+        ("launch_count", c_size_t),
+        ("value_count", c_size_t),
+        ("launches", POINTER(POINTER(LaunchReport))),
+        ("values", POINTER(POINTER(ValueReport))),
+    )
+
+
 class CacheInfo(Sized):
     _fields_: ClassVar[Any] = (
         ("directory", ctypes.c_char * 4096),
@@ -188,6 +220,7 @@ def _declare() -> None:
         "gather": (value, p, value, value),
         "matmul": (value, p, value, value),
         "call": (value, p, text, c_int, p, p),
+        "name": (value, p, value, text),
         "value_type": (status, p, value, p),
         "output": (None, p, text, value, p),
         "store": (None, p, value, value),
@@ -205,6 +238,7 @@ def _declare() -> None:
         "program_free": (None, p),
         "launch": (status, p, p, p),
         "inspect": (status, p, p, c_size_t, p),
+        "explain": (status, p, p, c_size_t, p),
         "show": (status, p, p, c_size_t, c_int, p, p),
         "export": (status, p, p, c_size_t, p, p),
         "import": (status, text, c_size_t, text, p),

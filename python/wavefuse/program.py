@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from . import arrays, devices, hidden
-from ._library import CacheInfo, Error, LaunchArgs, Number, ProgramInfo, c_array, lib, take_bytes
+from ._library import CacheInfo, Error, LaunchArgs, Number, ProgramInfo, Report, c_array, lib, take_bytes
 from .arrays import Array, Layout
 from .devices import HOST, Device
 from .dtypes import BY_CODE, DType, u8
@@ -24,7 +24,7 @@ Runner: TypeAlias = "_native.Launch | Callable[..., object]"
 Finish: TypeAlias = "Callable[[tuple[Any, ...]], object] | None"
 Prepare: TypeAlias = "Callable[[tuple[Any, ...]], list[float] | None] | None"
 
-_VIEWS = ("trace", "plan", "ir", "isa", "stats", "code", "steps")
+_VIEWS = ("trace", "plan", "ir", "isa", "stats", "code", "steps", "summary")
 _FLAGS = {
     "unfused": 1,
     "batch_invariant": 2,
@@ -66,6 +66,24 @@ class Launch(NamedTuple):
     vgprs: int
     lds_bytes: int
     scratch_bytes: int
+
+
+class Estimate(NamedTuple):
+    """What the cost model says of one launch. Nothing in it is measured."""
+
+    seconds: float
+    bound: str  # "memory", "vector", "matrix", "lds" or "latency"
+    fill: float  # the share of the chip's wave slots in use
+    bytes: int  # of the cache lines that it reads, plus those that it writes
+    redone: dict[str, float]  # for a value, the share of the vector instructions that go into repeating it
+    values: list[str]
+    lines: list[int]  # of trace text
+
+
+def _estimate(e: Any, names: Sequence[str]) -> Estimate:
+    redone = {names[work.contents.value]: work.contents.share for work in e.redone[: e.redone_count]}
+    values = [names[value] for value in e.values[: e.value_count]]
+    return Estimate(e.seconds, e.bound.decode(), e.fill, e.bytes, redone, values, e.lines[: e.line_count])
 
 
 def _buffer(b: Any) -> Buffer:
@@ -114,6 +132,19 @@ class Variant:
         every = (_launch(k.contents) for k in self._info.launches[: self._info.launch_count])
         return [launch for launch in every if 0 not in launch.grid]
 
+    @property
+    def estimates(self) -> list[Estimate]:
+        """One for each of `launches`."""
+        block = POINTER(Report)()
+        lib.wf_explain(self.program._handle, *self._dims, byref(block))
+        try:
+            report = block.contents
+            names = [value.contents.name.decode() for value in report.values[: report.value_count]]
+            every = (_estimate(e.contents, names) for e in report.launches[: report.launch_count])
+            return [estimate for estimate in every if estimate.seconds]
+        finally:
+            lib.wf_free(block)
+
     def _show(self, view: str) -> bytes:
         text, length = c_void_p(), c_size_t()
         lib.wf_show(self.program._handle, *self._dims, _VIEWS.index(view), byref(text), byref(length))
@@ -126,6 +157,10 @@ class Variant:
     @property
     def plan(self) -> str:
         return self._show("plan").decode()
+
+    @property
+    def summary(self) -> str:
+        return self._show("summary").decode()
 
     @property
     def steps(self) -> str:

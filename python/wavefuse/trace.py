@@ -315,6 +315,14 @@ class Tensor:
         """The one operation that rounds to a narrow float."""
         return self.trace._record(lib.wf_cast, self.trace._value(self), as_dtype(dtype).code)
 
+    def named(self, name: str) -> Tensor:
+        """Gives this tensor back, with a name for printed traces and plans. One that is taken gets a number."""
+        if "\0" in name:
+            raise Error("a name may not hold a NUL")
+        lib.wf_name(self.trace._handle, self.trace._value(self), name.encode())
+        lib.wf_trace_status(self.trace._handle)
+        return self
+
     def reshape(self, *shape: Extent | Sequence[Extent]) -> Tensor:
         sizes = list(_spread(shape))
         if sizes.count(-1) == 1 and 0 not in sizes:

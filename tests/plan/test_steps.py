@@ -13,8 +13,8 @@ from tests.traces.suite import report_of
 CASES = Path(__file__).parent / "cases"
 
 
-def steps_of(text):
-    return report_of("jitdump", text, "--target", "gfx942", "--show", "steps")["steps"]
+def steps_of(text, *options):
+    return report_of("jitdump", text, "--show", "steps", *options)["steps"]
 
 
 @pytest.mark.parametrize("trace", sorted(CASES.glob("*.trace")), ids=lambda path: path.stem)
@@ -26,13 +26,15 @@ def test_a_trace_plans_to_its_steps(trace):
 
 
 def test_a_spill_changes_only_its_own_plan():
-    norm = "a = input bf16[64, 4096]\nw = input bf16[4096]\noutput z = rmsnorm(a, w)\n"
-    lines = [f"x{i} = input f64[1, 8192]" for i in range(12)] + ["s0 = sin(x0)"]
-    lines += [f"s{i} = pow(s{i - 1}, sin(x{i}))" for i in range(1, 12)] + ["m = sum(s11)", "t0 = mul(m, s0)"]
-    lines += [f"t{i} = add(t{i - 1}, mul(m, s{i}))" for i in range(1, 12)] + ["output t11"]
-    both = steps_of(norm + "\n".join(lines))
-    assert both.startswith(steps_of(norm))
-    assert "spills=" in both
+    product = "a = input f16[64, 64]\nw = input f16[64, 64]\noutput z = matmul(a, w)\n"
+    lines = [f"x{i} = input f32[4096, 4096]" for i in range(20)] + ["s0 = sin(x0)"]
+    lines += [f"s{i} = add(s{i - 1}, sin(x{i}))" for i in range(1, 20)] + ["output y = softmax(s19)"]
+    options = "--target=gfx1151", "--batch-invariant"
+    text = product + "\n".join(lines)
+    both = steps_of(text, *options)
+    assert both.startswith(steps_of(product, *options))
+    assert both.count("spills=") == 1
+    assert steps_of(text, *options) == both  # planned again from what the cache keeps
 
 
 def test_the_manual_shows_todays_steps():

@@ -53,6 +53,8 @@ static void one_file_serves_three_chips(void)
     REFUSED(wf_export(imported, chips, 1, &again, &again_length), WF_ERR_UNSUPPORTED, "compile its trace");
     char *text;
     REFUSED(wf_show(imported, NULL, 0, WF_VIEW_IR, &text, NULL), WF_ERR_UNSUPPORTED, "no steps or LLVM IR");
+    wf_report *report;
+    REFUSED(wf_explain(imported, NULL, 0, &report), WF_ERR_UNSUPPORTED, "no estimates");
     wf_free(alone);
     wf_free(bytes);
     wf_program_free(imported);
@@ -74,6 +76,17 @@ static void shows_the_same(wf_program *a, wf_program *b, int64_t n, wf_view view
     wf_free(second);
 }
 
+/* A file holds the plan at each variant's typical dims, and the default dims are those of one. */
+static void keeps_the_plan(wf_program *p, wf_program *imported)
+{
+    char *own, *kept;
+    MUST(wf_show(p, NULL, 0, WF_VIEW_PLAN, &own, NULL));
+    MUST(wf_show(imported, NULL, 0, WF_VIEW_PLAN, &kept, NULL));
+    CHECK(strstr(own, "launch 1") && strstr(kept, own));
+    wf_free(own);
+    wf_free(kept);
+}
+
 /* Writes the program in today's version and reads it back. Gives how often its first code object is in the
  * file. */
 static int survives_export(wf_program *p)
@@ -84,10 +97,11 @@ static int survives_export(wf_program *p)
     size_t length, code_length;
     MUST(wf_export(p, NULL, 0, &bytes, &length));
     MUST(wf_import(bytes, length, NULL, &again));
-    const wf_view views[] = {WF_VIEW_TRACE, WF_VIEW_PLAN, WF_VIEW_STATS, WF_VIEW_CODE};
+    const wf_view views[] = {WF_VIEW_TRACE, WF_VIEW_STATS, WF_VIEW_CODE};
     for (size_t i = 0; i < WF_COUNT(one_of_each); i++)
         for (size_t k = 0; k < WF_COUNT(views); k++)
             shows_the_same(p, again, one_of_each[i], views[k]);
+    keeps_the_plan(p, again);
     MUST(wf_show(p, one_of_each, 1, WF_VIEW_CODE, &code, &code_length));
     int copies = 0;
     for (char *at = bytes; (at = memmem(at, (char *)bytes + length - at, code, code_length)); at++)

@@ -53,10 +53,13 @@ static wf_status reserve_workspace(held *h)
 static wf_status show_all(held *h)
 {
     WF_TRY(try_compile(ADD_ONE, "gfx942", 0, &h->program));
-    for (wf_view view = WF_VIEW_TRACE; view <= WF_VIEW_CODE; view++) {
+    for (wf_view view = WF_VIEW_TRACE; view <= WF_VIEW_SUMMARY; view++) {
         wf_free(h->text);
         WF_TRY(wf_show(h->program, NULL, 0, view, &h->text, NULL));
     }
+    wf_report *report;
+    WF_TRY(wf_explain(h->program, NULL, 0, &report));
+    wf_free(report);
     return wf_cache_describe(&(wf_cache_info){.size = sizeof(wf_cache_info)});
 }
 

@@ -149,7 +149,7 @@ def test_counts_beside_triton(case, chip):
 @pytest.mark.parametrize(("layout", "m"), [("nk", 4096), ("kn", 4096), ("nk", 1)])
 def test_loads_are_issued_a_tile_ahead(chip, layout, m):
     """From the loop's loads, all its matrix instructions run before anything waits for memory."""
-    isa = dumped(product_trace(layout, m, 8192, 4096), chip, "isa")["isa"].split("wf_matmul_1")[0]
+    isa = dumped(product_trace(layout, m, 8192, 4096), chip, "isa")["isa"].split("\n\n")[0]
     lines = [line.strip() for line in isa.splitlines()]
     loads = [i for i, line in enumerate(lines) if line.startswith("buffer_load")]
     at, passed = loads[len(loads) // 2], []  # the first half fetch the first tile

@@ -1,0 +1,67 @@
+#include "excerpt.h"
+#include "cli.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *next_line(const char *at)
+{
+    at = strchrnul(at, '\n');
+    return at + (*at == '\n');
+}
+
+static char *copy_of(const char *start, const char *end)
+{
+    return memcpy(allocate((size_t)(end - start) + 1, 1), start, (size_t)(end - start));
+}
+
+static const char *find_line(const char *at, const char *prefix)
+{
+    while (*at && strncmp(at, prefix, strlen(prefix)) != 0)
+        at = next_line(at);
+    return at;
+}
+
+char *next_section(const char **text, const char *prefix)
+{
+    const char *start = find_line(*text, prefix), *end = next_line(start);
+    while (*end == ' ' || *end == '.') /* a label of the disassembly is not indented */
+        end = next_line(end);
+    *text = end;
+    return copy_of(start, end);
+}
+
+char *kernel_section(const char *text, const char *kernel)
+{
+    char *label = formatted("%s:", kernel), *signature = formatted("%s(", kernel), *section = NULL;
+    const char *start = strstr(text, signature);
+    if (start) {
+        while (start > text && start[-1] != '\n')
+            start--;
+        section = copy_of(start, next_line(find_line(start, "}")));
+    } else {
+        section = next_section(&text, label);
+    }
+    free(label);
+    free(signature);
+    return section;
+}
+
+static char *nth_section(const char *text, const char *prefix, size_t number)
+{
+    while (number--)
+        free(next_section(&text, prefix));
+    return next_section(&text, prefix);
+}
+
+char *excerpt(const char *text, wf_view view, const wf_program_info *info, size_t launch)
+{
+    switch (view) {
+    case WF_VIEW_PLAN:
+    case WF_VIEW_STEPS: return nth_section(text, "launch ", launch);
+    case WF_VIEW_STATS: return nth_section(text, "wf_", launch);
+    case WF_VIEW_IR:
+    case WF_VIEW_ISA: return kernel_section(text, info->launches[launch]->kernel);
+    default: return formatted("%s", text);
+    }
+}
