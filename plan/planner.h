@@ -170,7 +170,7 @@ wf_product_shape wf_shape_of_product(wf_planner *p, const wf_node *node);
 wf_reason wf_why_not_join_product(wf_planner *p, const wf_plan *plan, const wf_primitive *prim);
 bool wf_products_may_share_stage(wf_planner *p, const wf_plan *first, const wf_plan *plan);
 /* The work behind a product's operand, if an earlier plan might store it; else WF_NO_REF. */
-wf_ref wf_operand_to_keep(const wf_planner *p, wf_ref operand);
+wf_ref wf_operand_to_keep(const wf_planner *p, wf_ref ref);
 
 /* block_products.c */
 /* Whether the primitive is a view of a block type's values. */

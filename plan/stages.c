@@ -174,7 +174,7 @@ static int fit_together(scheduler *c, const wf_stage *stage, wf_plan *copies)
 
 static bool join(scheduler *c, wf_plan *plan, uint32_t number)
 {
-    const double WORTH_OF_A_LAUNCH = 0.25;
+    const double WORTH_OF_A_LAUNCH = 0.25, PRODUCTS_MAY_LOSE = 1.25;
     wf_stage *stage = &c->s->stages.at[number];
     int last = (int)stage->plans.count;
     c->copies[last] = *plan;
@@ -184,6 +184,8 @@ static bool join(scheduler *c, wf_plan *plan, uint32_t number)
     for (int i = first; fits && i <= last; i++)
         fits = add_load(c, &together, &c->copies[i]);
     double apart = seconds_of(c, &c->loads.at[number]) + plan->seconds;
+    /* The choice of a tiling weighs more than time, so products share unless they clearly lose. */
+    apart *= plan->form == WF_PRODUCT_PLAN ? PRODUCTS_MAY_LOSE : 1;
     if (!fits || seconds_of(c, &together) > apart - WORTH_OF_A_LAUNCH * WF_LAUNCH_SECONDS)
         return false;
     *WF_PUSH(c->p->arena, stage->plans) = plan;

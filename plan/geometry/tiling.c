@@ -31,6 +31,8 @@ static const double THRIFT = 0.14;
 /* Nor is it sure that some of the units can draw the whole bandwidth. Leaving others idle costs up to this.
  */
 static const double IDLE_UNITS = 1.5;
+/* A split takes a launch and workspace, so it must be faster by this much. */
+static const double WORTH_A_SPLIT = 1.5;
 /* The registers that a plan may count on shrink by this each time that its kernel spills. */
 static const double AFTER_SPILL = 0.75;
 
@@ -299,7 +301,7 @@ static void try_splits(search *s, wf_tiling t)
         double seconds = wf_estimate_demand(s->target, &d).seconds * penalty(s, &t, d.registers);
         if (t.splits > 1) {
             wf_demand adding = stage_demand(s, &t, 1);
-            seconds += wf_estimate_demand(s->target, &adding).seconds;
+            seconds = WORTH_A_SPLIT * (seconds + wf_estimate_demand(s->target, &adding).seconds);
         }
         seconds *= fmin(IDLE_UNITS, fmax(1, s->target->compute_units / d.groups));
         rank(s, &t, seconds * pow(d.instructions * d.cache_bytes, THRIFT));

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.markers import need_shared
-from tests.traces.suite import CHIPS, TRACES, command, report_of, simulator
+from tests.traces.suite import CHIPS, TRACES, command, report_of, simulator, substitute
 from tools.bench.products import BLOCK_TYPES, COUNTED, count, count_blocks, product_trace, triton_counts
 
 each_chip = pytest.mark.parametrize("chip", CHIPS)
@@ -28,7 +28,8 @@ def whole_numbers(*shape):
 def test_the_reference_is_numpys(tmp_path):
     text = "a = input f32[2, 1, 5, 7]\nb = input f32[3, 7, 4]\ny = matmul(a, b)\noutput y"
     a, b = whole_numbers(2, 1, 5, 7), whole_numbers(3, 7, 4)
-    np.save(tmp_path / "a", a), np.save(tmp_path / "b", b)
+    np.save(tmp_path / "a", a)
+    np.save(tmp_path / "b", b)
     inputs = [f"--in={name}={tmp_path}/{name}.npy" for name in "ab"]
     report_of("jitrun", text, "--device", "ref", *inputs, "--out", tmp_path / "out")
     np.testing.assert_array_equal(np.load(tmp_path / "out/y.npy"), a @ b)
@@ -174,6 +175,18 @@ def test_real_shapes_fill_the_chip(chip, units, shape):
     groups = math.prod(launch["grid"])
     assert groups >= 0.8 * units
     assert not launch["scratch_bytes"]
+
+
+@pytest.mark.simulated
+@each_chip
+@pytest.mark.parametrize("tokens", [1, 2048])
+def test_a_models_projections_take_one_launch(chip, tokens):
+    text = (TRACES / "products/qkv.trace").read_text()
+    text = substitute(text, {128: 4096, 96: 4096, 32: 1024, 5: tokens})
+    assert [launch["plan"] for launch in dumped(text, chip, "plan")["launches"]] == [
+        "RowNormPlan",
+        "MatmulPlan",
+    ]
 
 
 @pytest.mark.simulated
