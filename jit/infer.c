@@ -233,7 +233,13 @@ static wf_tensor_type ask_intrinsic(wf_recorder *r, const wf_node *node)
 uint64_t wf_rule_call(wf_recorder *r, const wf_step *step)
 {
     const wf_intrinsic *intrinsic = find_intrinsic(r, step->name);
+    const wf_intrinsic *longer = wf_longer_form(intrinsic);
     r->doing = intrinsic->name;
+    if (longer && step->count == longer->operand_count)
+        intrinsic = longer;
+    else if (longer && step->count != intrinsic->operand_count)
+        wf_refuse(r, WF_ERR_ARGUMENT, "it takes %d or %d operands, not %d", intrinsic->operand_count,
+                  longer->operand_count, step->count);
     if (step->count != intrinsic->operand_count || !step->operands)
         wf_refuse(r, WF_ERR_ARGUMENT, "it takes %d operands, not %d", intrinsic->operand_count,
                   step->operands ? step->count : 0);

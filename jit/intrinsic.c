@@ -42,10 +42,17 @@ const wf_intrinsic *wf_find_intrinsic(const char *name)
     return found;
 }
 
+const wf_intrinsic *wf_longer_form(const wf_intrinsic *intrinsic)
+{
+    const wf_intrinsic *next = wf_next_intrinsic(intrinsic);
+    return next && strcmp(next->name, intrinsic->name) == 0 ? next : NULL;
+}
+
 const wf_intrinsic *wf_find_fused_intrinsic(const wf_intrinsic *inner, const wf_intrinsic *outer)
 {
     for (const wf_intrinsic *i = wf_next_intrinsic(NULL); i; i = wf_next_intrinsic(i))
-        if (i->inner && strcmp(i->inner, inner->name) == 0 && strcmp(i->outer, outer->name) == 0)
+        if (i->inner && strcmp(i->inner, inner->name) == 0 && strcmp(i->outer, outer->name) == 0 &&
+            inner == wf_find_intrinsic(inner->name))
             return i;
     return NULL;
 }
@@ -192,11 +199,11 @@ static entry *copy_entry(const wf_intrinsic *in)
     return e;
 }
 
-static wf_status append(const wf_intrinsic *in)
+static wf_status append(const wf_intrinsic *in, bool may_share_name)
 {
     entry *_Atomic *link = &first;
     for (entry *e = *link; e; link = &e->next, e = *link)
-        if (strcmp(e->intrinsic.name, in->name) == 0)
+        if (!may_share_name && strcmp(e->intrinsic.name, in->name) == 0)
             return wf_fail(WF_ERR_ARGUMENT, "intrinsic %s is already registered; choose another name",
                            in->name);
     entry *e = copy_entry(in);
@@ -218,7 +225,7 @@ wf_status wf_load_intrinsics(void)
         wf_intrinsic whole = *pending->rules;
         whole.bitcode = pending->bitcode;
         whole.bitcode_count = *pending->bitcode_count;
-        status = append(&whole);
+        status = append(&whole, true);
         pending = pending + (status == WF_OK);
     }
     wf_unlock(&lock);
@@ -237,7 +244,7 @@ wf_status wf_register_intrinsic(const wf_intrinsic *intrinsic)
         return wf_fail(status, "intrinsic %s: %s", whole.name, wf_last_error());
     WF_TRY(wf_load_intrinsics());
     wf_lock(&lock);
-    status = append(&whole);
+    status = append(&whole, false);
     wf_unlock(&lock);
     return status;
 }

@@ -21,6 +21,8 @@ wf_status wf_load_intrinsics(void);
 /* The one after `previous`, or the first for NULL. */
 const wf_intrinsic *wf_next_intrinsic(const wf_intrinsic *previous);
 const wf_intrinsic *wf_find_intrinsic(const char *name);
+/* A built-in may have a second form, with the same name and more operands. NULL if it has none. */
+const wf_intrinsic *wf_longer_form(const wf_intrinsic *intrinsic);
 /* Covers its name, its code, and those of the fused intrinsics that may take its place. */
 wf_digest wf_intrinsic_digest(const wf_intrinsic *intrinsic);
 /* The intrinsic that computes outer(inner(...)), or NULL. */

@@ -364,8 +364,11 @@ static void find_callee(wf_parser *p, call *c)
                    advice ? advice : suggestion.hint);
     }
     c->step.name = c->intrinsic->name;
+    int fewest = c->intrinsic->operand_count;
+    if (wf_longer_form(c->intrinsic))
+        c->intrinsic = wf_longer_form(c->intrinsic);
     for (int i = 0; i < c->intrinsic->operand_count; i++)
-        add_parameter(c, &"abcdef"[i], 1, true);
+        add_parameter(c, &"abcdef"[i], 1, i < fewest);
     if (c->intrinsic->attribute)
         add_parameter(c, c->intrinsic->attribute, strlen(c->intrinsic->attribute), false);
 }
@@ -496,6 +499,8 @@ static wf_value parse_call(wf_parser *p, wf_token name)
         push(p, WF_NO_VALUE);
     parse_arguments(p, &c);
     c.step.count = (int)(p->stack_count - c.base);
+    while (c.intrinsic && !c.parameters[c.step.count - 1].given)
+        c.step.count--;
     c.step.operands = c.step.count ? &p->stack[c.base] : NULL;
     c.step.shape = c.list.at;
     c.step.axes = c.axes;

@@ -126,8 +126,9 @@ def call(name: str, *operands: Operand, attribute: int | None = None) -> Tensor:
     return trace._record(lib.wf_call, name.encode(), len(operands), values, pointer)
 
 
-def transform(a: Tensor, b: Tensor) -> Tensor:
-    return call("transform", a, b)
+def transform(a: Tensor, b: Tensor, *others: Tensor, sum: bool = False) -> Tensor:
+    """By one matrix for all three axes, or by one for each. With three, `sum` adds up the last leading axis."""
+    return call("transform", a, b, *others, attribute=1 if sum else None)
 
 
 def quantize_q8_1(x: Tensor) -> Tensor:

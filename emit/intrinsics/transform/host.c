@@ -28,7 +28,9 @@ static wf_status infer(const wf_intrinsic_call *call, wf_tensor_type *result, ch
         return wf_rule_broken(WF_ERR_SHAPE, why, why_bytes, "K must be from 1 to %d, but is %" PRId64, MAX_K,
                               k);
     if (b->rank != 2 || b->shape[0] != k || b->shape[1] != k)
-        return wf_rule_broken(WF_ERR_SHAPE, why, why_bytes, "b must be K x K, here [%d, %d]", (int)k, (int)k);
+        return wf_rule_broken(WF_ERR_SHAPE, why, why_bytes,
+                              "b must be K x K, here [%d, %d]; for other shapes, pass a matrix for each axis",
+                              (int)k, (int)k);
     *result = *a;
     return WF_OK;
 }
