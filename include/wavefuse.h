@@ -190,6 +190,23 @@ WF_API wf_value wf_iota(wf_trace *t, int rank, const wf_size *shape, int axis);
 /* NumPy's a @ b, for rank 2 and up. The operands promote to a float or to i8, and are rounded to it. The
  * result has that dtype, but fp8 gives f32 and i8 gives i32. */
 WF_API wf_value wf_matmul(wf_trace *t, wf_value a, wf_value b);
+
+/* Zeros, and WF_NO_VALUE, are the defaults. docs/attention.md gives the shapes and the meaning. */
+typedef struct {
+    size_t size;
+    wf_value scale, window; /* one number each, as from wf_float, wf_int or wf_scalar */
+    bool causal;
+    double softcap;
+    wf_value bias, mask, sink;
+    wf_value q_start, kv_start, kv_len, pages;
+} wf_attention_options;
+
+/* q is [.., Lq, H, D], k [.., Lk, Hkv, D] and v [.., Lk, Hkv, Dv]. `options` may be NULL. */
+WF_API wf_value wf_attention(wf_trace *t, wf_value q, wf_value k, wf_value v,
+                             const wf_attention_options *options);
+/* For a result of wf_attention: the natural logarithm of each query's sum of exponentials. */
+WF_API wf_value wf_attention_lse(wf_trace *t, wf_value o);
+
 /* Rows of `table`. An index outside [0, rows) gives zeros. */
 WF_API wf_value wf_gather(wf_trace *t, wf_value table, wf_value index);
 /* A registered intrinsic. `attribute` is NULL for its default. */
@@ -205,6 +222,8 @@ WF_API void wf_output(wf_trace *t, const char *name, wf_value x, const wf_size *
 WF_API void wf_store(wf_trace *t, wf_value input, wf_value x);
 /* table[index] = x. An index outside [0, rows) writes nothing. */
 WF_API void wf_store_at(wf_trace *t, wf_value table, wf_value index, wf_value x);
+/* The input as the stores that are recorded so far leave it. It makes no copy. */
+WF_API wf_value wf_stored(wf_trace *t, wf_value input);
 
 /* ---- Devices ---- */
 

@@ -4,7 +4,7 @@
  * nothing with it.
  */
 #include "base/error.h"
-#include "jit/dag.h"
+#include "jit/attention.h"
 #include "jit/number.h"
 
 #include <math.h>
@@ -43,6 +43,17 @@ static double product_error(const checker *c, const wf_node *node)
     return error;
 }
 
+/* A kernel rounds the weights to the operands' dtype. An inexact operand may round the other way, and an
+ * error in a score is one of the same size in its weight. */
+static double attention_error(const checker *c, const wf_node *node)
+{
+    enum { TYPICAL_SCORE = 4 };
+    double step = wf_relative_step(node->operand_dtype), error = TYPICAL_SCORE * F32_TOLERANCE + step;
+    for (int i = WF_Q; i <= WF_V; i++)
+        error += c->values[node->args[i]].error ? step : 0;
+    return error;
+}
+
 /* The error that a node adds to exact operands. An operation with a bound of its own gives it here. */
 static double own_error(const checker *c, const wf_node *node)
 {
@@ -52,6 +63,8 @@ static double own_error(const checker *c, const wf_node *node)
                                              : flags & WF_INEXACT || (flags & WF_HAS_FAST_FORM && is_fast);
     if (!is_inexact || wf_dtypes[node->dtype].kind < WF_KIND_FLOAT)
         return 0;
+    if (node->op == WF_OP_ATTENTION)
+        return attention_error(c, node);
     if (node->op == WF_OP_MATMUL)
         return product_error(c, node);
     return node->dtype == WF_F64 ? F64_TOLERANCE : is_fast ? FAST_MATH_TOLERANCE : F32_TOLERANCE;
@@ -74,6 +87,10 @@ static accuracy of_node(const checker *c, const wf_node *node)
     if (node->op == WF_OP_INPUT)
         return (accuracy){.source = kind == WF_KIND_INT ? &c->rules[node->decl] : NULL};
     accuracy a = of_operands(c, node);
+    if (node->op == WF_OP_STORED && a.error) {
+        a.rounding = fmax(a.rounding, wf_relative_step(node->dtype));
+        a.jumps |= kind < WF_KIND_FLOAT;
+    }
     if (wf_ops[node->op].kind == WF_CLASS_VIEW)
         return a;
     a.error = fmax(fmax(a.error, a.rounding), own_error(c, node));
@@ -94,12 +111,30 @@ static void use_as_index(const checker *c, wf_ref index, wf_size rows, bool scat
     input->scatters |= scatters;
 }
 
+/* Any values are allowed, but these make requests that have work to do. */
+static void use_in_attention(const checker *c, const wf_node *node)
+{
+    const wf_node *nodes = c->dag->nodes.at, *k = &nodes[node->args[WF_K]];
+    wf_ref pages = wf_attention_arg(node, WF_PAGES);
+    wf_size keys = wf_size_from_end(k, 3), listed = pages == WF_NO_REF ? keys : nodes[pages].shape[0];
+    int64_t room = wf_size_at(c->dag->sizes, listed, c->dims);
+    wf_size_compute(WF_SIZE_MUL, room, pages == WF_NO_REF ? 1 : wf_size_at(c->dag->sizes, keys, c->dims),
+                    &room);
+    wf_size bounds[] = {
+        [WF_Q_START] = node->shape[0], [WF_KV_START] = listed, [WF_KV_LEN] = room, [WF_PAGES] = k->shape[0]};
+    for (int i = WF_Q_START; i <= WF_PAGES; i++)
+        if (wf_attention_arg(node, i) != WF_NO_REF)
+            use_as_index(c, wf_attention_arg(node, i), bounds[i], false);
+}
+
 static void walk(const checker *c)
 {
     const wf_dag *dag = c->dag;
     for (wf_ref ref = 0; ref < dag->nodes.count; ref++) {
         const wf_node *node = &dag->nodes.at[ref];
         c->values[ref] = of_node(c, node);
+        if (node->op == WF_OP_ATTENTION)
+            use_in_attention(c, node);
         if (node->op == WF_OP_GATHER)
             use_as_index(c, node->args[1], dag->nodes.at[node->args[0]].shape[0], false);
     }

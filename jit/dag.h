@@ -28,7 +28,7 @@ typedef struct {
      * concat are converted likewise. A product does round its operands to it. For bitcast and dequantize it
      * is the operand's own dtype. */
     wf_dtype operand_dtype;
-    wf_ref args[WF_MAX_OPERANDS]; /* a concat has two; a norm has x[, weight[, bias]] */
+    wf_ref args[WF_NODE_OPERANDS]; /* a concat has two; a norm has x[, weight[, bias]] */
     const wf_size *shape;
     int axis;                      /* reductions, slice, concat, iota, matmul (a's last); never negative */
     uint8_t axes[WF_MAX_RANK];     /* permute: result axis i is operand axis axes[i] */

@@ -1,5 +1,6 @@
 #include "jit/notation.h"
 
+#include "jit/attention.h"
 #include "jit/number.h"
 
 #include <math.h>
@@ -168,14 +169,25 @@ static void print_attributes(wf_text *text, const wf_dag *dag, const wf_node *no
         wf_text_printf(text, ", %s=%lld", node->intrinsic->attribute, (long long)node->number.i);
 }
 
+static void print_operands(wf_text *text, const wf_dag *dag, const wf_node *node)
+{
+    if (node->op == WF_OP_STORED) {
+        put(text, dag->buffers.at[dag->results.at[node->step].buffer].name);
+        return;
+    }
+    int unnamed = node->op == WF_OP_ATTENTION ? WF_V + 1 : node->arity;
+    for (int i = 0; i < unnamed; i++)
+        wf_text_printf(text, "%s%s", i ? ", " : "", dag->names[node->args[i]]);
+    for (int i = unnamed; node->op == WF_OP_ATTENTION && i < WF_ATTENTION_OPERANDS; i++)
+        if (wf_attention_arg(node, i) != WF_NO_REF)
+            wf_text_printf(text, ", %s=%s", wf_attention_keywords[i], dag->names[wf_attention_arg(node, i)]);
+}
+
 void wf_print_call(wf_text *text, const wf_dag *dag, const wf_node *node)
 {
     put(text, node->op == WF_OP_CALL ? node->intrinsic->name : wf_ops[node->op].name);
     put(text, "(");
-    for (int i = 0; i < node->arity; i++) {
-        put(text, i ? ", " : "");
-        put(text, dag->names[node->args[i]]);
-    }
+    print_operands(text, dag, node);
     print_attributes(text, dag, node);
     put(text, ")");
 }

@@ -8,6 +8,8 @@
 
 #include "wavefuse.h"
 
+enum { WF_NODE_OPERANDS = 14 }; /* attention has the most */
+
 /* What an operation takes and gives. Without any of the first five, the result has the promoted dtype. */
 enum {
     WF_GIVES_FLOAT = 1, /* integers and bool become f32 */
@@ -87,6 +89,10 @@ enum {
     X(MATMUL,    "matmul",    PRODUCT, 2, "a, b", WF_INEXACT | WF_YIELDS_NAME, "NumPy's a @ b, for rank 2 and up") \
     X(BITCAST,   "bitcast",   BYTES, 1, "x, dtype", WF_YIELDS_NAME, "the same bytes; another width scales the last axis") \
     X(DEQUANTIZE, "dequantize", BYTES, 1, "a", 0, "the f32 values of a block type") \
+    X(ATTENTION, "attention", ATTENTION, WF_NODE_OPERANDS, "q, k, v, scale=auto, causal=false, window=-1, softcap=0, " \
+      "bias=none, mask=none, sink=none, q_start=none, kv_start=none, kv_len=none, pages=none", \
+      WF_FUNCTION | WF_YIELDS_NAME, "softmax(scale q k) v: see [Attention](attention.md)") \
+    X(ATTENTION_LSE, "attention_lse", ATTENTION, 1, "o", WF_FUNCTION | WF_YIELDS_NAME, "log(sum(exp(score))) for each query of o") \
     X(INPUT,     "input",     LEAF, 0, NULL, 0, NULL) \
     X(SCALAR,    "scalar",    LEAF, 0, NULL, 0, NULL) \
     X(CONSTANT,  "constant",  LEAF, 0, NULL, 0, NULL) \
@@ -98,6 +104,7 @@ enum {
     X(SLICE,     "slice",     VIEW, 1, "x, axis, start=0, stop=end, step=1", 0, "Python's start:stop:step") \
     X(CONCAT,    "concat",    VIEW, 2, "parts..., axis", 0, "joins along the axis") \
     X(GATHER,    "gather",    VIEW, 2, "table, index", 0, "table[index], and zeros where there is no such row") \
+    X(STORED,    "stored",    VIEW, 1, "x", WF_YIELDS_NAME, "the input x after the stores that are recorded so far") \
     X(CALL,      "call",      CALL, WF_MAX_OPERANDS, NULL, 0, NULL)
 // clang-format on
 
@@ -116,6 +123,7 @@ typedef enum {
     WF_CLASS_VIEW, /* concat and gather included */
     WF_CLASS_PRODUCT,
     WF_CLASS_BYTES, /* the last axis is read as it lies in memory */
+    WF_CLASS_ATTENTION,
     WF_CLASS_CALL
 } wf_op_class;
 

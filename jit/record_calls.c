@@ -9,7 +9,8 @@ wf_value wf_record_op(wf_trace *t, const wf_step *step)
         [WF_CLASS_LEAF] = wf_rule_leaf,           [WF_CLASS_POINTWISE] = wf_rule_pointwise,
         [WF_CLASS_REDUCTION] = wf_rule_reduction, [WF_CLASS_NORM] = wf_rule_norm,
         [WF_CLASS_VIEW] = wf_rule_view,           [WF_CLASS_BYTES] = wf_rule_bytes,
-        [WF_CLASS_CALL] = wf_rule_call,           [WF_CLASS_PRODUCT] = wf_rule_product};
+        [WF_CLASS_CALL] = wf_rule_call,           [WF_CLASS_ATTENTION] = wf_rule_attention,
+        [WF_CLASS_PRODUCT] = wf_rule_product};
     return wf_record(t, wf_ops[step->op].name, rules[wf_ops[step->op].kind], step);
 }
 

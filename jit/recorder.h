@@ -90,7 +90,7 @@ static inline const wf_node *wf_node_at(const wf_recorder *r, wf_ref ref) { retu
 wf_ref wf_intern(wf_recorder *r, wf_node node);
 
 /* A node's content without pointers. Returns the number of words. */
-enum { WF_MAX_KEY_WORDS = 11 + WF_MAX_RANK };
+enum { WF_MAX_KEY_WORDS = 12 + WF_MAX_RANK };
 int wf_node_key(const wf_node *node, uint64_t *words);
 void wf_journal(wf_recorder *r, const void *bytes, size_t length);
 
@@ -150,6 +150,8 @@ wf_rule wf_rule_pointwise, wf_rule_reduction, wf_rule_norm, wf_rule_call; /* inf
 wf_rule wf_rule_product;                                                  /* product.c */
 wf_rule wf_rule_leaf, wf_rule_view;                                       /* views.c */
 wf_rule wf_rule_bytes;                                                    /* bytes.c */
+wf_rule wf_rule_attention;                                                /* attention.c */
+wf_rule wf_rule_stored;                                                   /* stored.c */
 /* declarations.c. `require` takes start <= stop, and `name` gives operand 0 a name. So
  * does `label`, which numbers a name that is taken. */
 wf_rule wf_rule_dim, wf_rule_size_op, wf_rule_input, wf_rule_scalar, wf_rule_output, wf_rule_store,

@@ -382,6 +382,10 @@ wf_status wf_expand_dag(wf_planner *p)
     for (uint32_t i = 0; i < dag->results.count; i++)
         x.users[dag->results.at[i].value]++;
 
+    for (wf_ref ref = 0; ref < dag->nodes.count; ref++)
+        if (dag->nodes.at[ref].op == WF_OP_ATTENTION || dag->nodes.at[ref].op == WF_OP_STORED)
+            return wf_fail(WF_ERR_UNSUPPORTED, "%s has no kernel yet; run it on ref",
+                           wf_ops[dag->nodes.at[ref].op].name);
     choose_unrolled(&x);
 
     for (x.origin = 0; x.origin < dag->nodes.count; x.origin++) {

@@ -74,7 +74,7 @@ static wf_ref narrowed(narrower *n, wf_ref ref, int axis, int depth)
     if (n->memo[ref].selection == n->selection && n->memo[ref].axis == axis)
         return n->memo[ref].result;
     wf_primitive prim = *wf_prim(p, ref);
-    int axes[WF_MAX_OPERANDS];
+    int axes[WF_NODE_OPERANDS];
     bool passes = prim.node.arity && n->owner[ref] == n->root && depth < DEEPEST;
     for (int i = 0; i < prim.node.arity; i++) {
         axes[i] = axis_of_operand(p, &prim.node, i, axis);

@@ -5,6 +5,7 @@
  * as the length of a table, stays at its default.
  */
 #include "base/error.h"
+#include "jit/attention.h"
 #include "runtime/compile.h"
 
 typedef struct {
@@ -54,8 +55,17 @@ static void add_read(deriver *d, wf_traffic *traffic, wf_ref value, wf_ref index
         index = node->rank > 1 ? index : WF_NO_REF;
         node = &d->dag->nodes.at[node->args[0]];
     }
-    if (node->op == WF_OP_INPUT)
-        add_traffic(d, &traffic[node->decl].read, node->decl, index);
+    uint32_t buffer = node->op == WF_OP_STORED ? d->dag->results.at[node->step].buffer : node->decl;
+    if (node->op == WF_OP_INPUT || node->op == WF_OP_STORED)
+        add_traffic(d, &traffic[buffer].read, buffer, index);
+}
+
+/* What picks the rows that a node reads of this operand, or WF_NO_REF. */
+static wf_ref index_into(const wf_node *node, int operand)
+{
+    if (node->op == WF_OP_ATTENTION && (operand == WF_K || operand == WF_V))
+        return wf_attention_arg(node, WF_PAGES);
+    return node->op == WF_OP_GATHER && operand == 0 ? node->args[1] : WF_NO_REF;
 }
 
 static wf_traffic *count_traffic(deriver *d)
@@ -65,8 +75,8 @@ static wf_traffic *count_traffic(deriver *d)
     for (uint32_t i = 0; i < dag->nodes.count; i++) {
         const wf_node *node = &dag->nodes.at[i];
         for (int k = 0; k < node->arity && wf_ops[node->op].kind != WF_CLASS_BYTES; k++)
-            add_read(d, traffic, node->args[k],
-                     node->op == WF_OP_GATHER && k == 0 ? node->args[1] : WF_NO_REF);
+            if (k || node->op != WF_OP_STORED)
+                add_read(d, traffic, node->args[k], index_into(node, k));
     }
     for (uint32_t i = 0; i < dag->results.count; i++) {
         const wf_result *result = &dag->results.at[i];
@@ -147,6 +157,14 @@ static uint64_t dims_of_length(deriver *d, const dim_roles *roles, wf_size lengt
     return factors || largest < 0 ? factors : UINT64_C(1) << largest;
 }
 
+/* What bounds the keys of an attention: the rows of k, or the list of pages. */
+static wf_size keys_of(const deriver *d, const wf_node *node)
+{
+    const wf_node *nodes = d->dag->nodes.at;
+    wf_ref pages = wf_attention_arg(node, WF_PAGES);
+    return pages == WF_NO_REF ? wf_size_from_end(&nodes[node->args[WF_K]], 3) : nodes[pages].shape[0];
+}
+
 /* Of several dynamic lengths, one that the batch does not follow already; then that of the largest reduction.
  */
 static wf_size find_length(deriver *d, const dim_roles *roles, const int64_t *defaults)
@@ -157,10 +175,11 @@ static wf_size find_length(deriver *d, const dim_roles *roles, const int64_t *de
     for (uint32_t i = 0; i < d->dag->nodes.count; i++) {
         const wf_node *node = &d->dag->nodes.at[i];
         wf_op_class kind = wf_ops[node->op].kind;
-        if (kind != WF_CLASS_REDUCTION && kind != WF_CLASS_NORM && kind != WF_CLASS_PRODUCT)
+        bool attends = node->op == WF_OP_ATTENTION;
+        if (kind != WF_CLASS_REDUCTION && kind != WF_CLASS_NORM && kind != WF_CLASS_PRODUCT && !attends)
             continue;
-        const wf_node *operand = &d->dag->nodes.at[node->args[0]];
-        wf_size length = operand->shape[node->axis];
+        const wf_node *operand = &d->dag->nodes.at[node->args[attends ? WF_K : 0]];
+        wf_size length = attends ? keys_of(d, node) : operand->shape[node->axis];
         if (!WF_SIZE_IS_DYNAMIC(length))
             continue;
         bool apart = dims_in(roles->of_row, length) & ~roles->rows;

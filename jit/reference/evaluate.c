@@ -5,7 +5,7 @@
  */
 #include "base/error.h"
 #include "base/float_mode.h"
-#include "jit/dag.h"
+#include "jit/attention.h"
 #include "jit/intrinsic.h"
 #include "jit/number.h"
 #include "jit/reference/strided.h"
@@ -226,6 +226,13 @@ static void copy_indexed(const wf_tensor *table, int table_rank, const wf_tensor
     }
 }
 
+static void stored(const evaluator *e, const wf_node *node, const wf_tensor *result)
+{
+    wf_copy_tensor(result, operand(e, node, node->arity == 2));
+    if (node->arity == 3)
+        copy_indexed(result, node->rank, operand(e, node, 2), operand(e, node, 1), true);
+}
+
 static void view(const evaluator *e, const wf_node *node, wf_tensor result)
 {
     wf_tensor from = *operand(e, node, 0);
@@ -250,6 +257,7 @@ static void view(const evaluator *e, const wf_node *node, wf_tensor result)
         result.shape[axis] = from.shape[axis];
         break;
     }
+    case WF_OP_STORED: stored(e, node, &result); return;
     case WF_OP_GATHER:
         copy_indexed(&from, e->dag->nodes.at[node->args[0]].rank, operand(e, node, 1), &result, false);
         return;
@@ -265,6 +273,39 @@ static void bitcast(const wf_node *node, const wf_tensor *from, const wf_tensor 
     wf_copy_tensor(&in_place, from);
     if (result->dtype == WF_BOOL)
         wf_copy_tensor(result, result);
+}
+
+/* ---- Attention ---- */
+
+/* Each row of the result has its lse after it, out of sight. */
+static wf_status attention(const evaluator *e, const wf_node *node, value *out)
+{
+    const wf_tensor *operands[WF_ATTENTION_OPERANDS];
+    int64_t covered = INT64_MAX;
+    for (int i = 0; i < WF_ATTENTION_OPERANDS; i++) {
+        wf_ref ref = wf_attention_arg(node, i);
+        operands[i] = ref == WF_NO_REF ? NULL : &e->values[ref].tensor;
+        if (operands[i] && (i == WF_BIAS || i == WF_MASK) && wf_size_from_end(&e->dag->nodes.at[ref], 1) != 1)
+            covered = operands[i]->shape[WF_LAST_AXIS];
+    }
+    wf_tensor_type type = concrete_type(e, wf_type_of(node));
+    type.dtype = WF_F32;
+    type.shape[type.rank - 1]++;
+    wf_tensor *result = &out->tensor;
+    WF_TRY(wf_new_tensor(&type, result));
+    out->owned = result->data;
+    if (!wf_is_empty(result))
+        WF_TRY(wf_attend_tensors(operands, node->operand_dtype, covered, result, e->interruption));
+    result->strides[WF_LAST_AXIS] *= --result->shape[WF_LAST_AXIS] > 1;
+    return WF_OK;
+}
+
+static void attention_lse(wf_tensor o, const wf_tensor *result)
+{
+    o.data += o.shape[WF_LAST_AXIS] * (int64_t)sizeof(float);
+    o.shape[WF_LAST_AXIS] = 1;
+    wf_tensor column = wf_dense_like(result->data, WF_F32, &o);
+    wf_copy_tensor(&column, &o);
 }
 
 /* ---- Intrinsics ---- */
@@ -308,8 +349,8 @@ static wf_status call(const evaluator *e, const wf_node *node, const wf_tensor *
  */
 static wf_dtype held_dtype(const evaluator *e, const wf_node *node)
 {
-    bool moved = node->op == WF_OP_INPUT || node->op == WF_OP_BITCAST;
-    if (wf_ops[node->op].kind == WF_CLASS_VIEW)
+    bool moved = node->op == WF_OP_INPUT || node->op == WF_OP_BITCAST || node->op == WF_OP_STORED;
+    if (wf_ops[node->op].kind == WF_CLASS_VIEW && !moved)
         moved = operand(e, node, 0)->dtype == node->dtype &&
                 (node->op != WF_OP_CONCAT || operand(e, node, 1)->dtype == node->dtype);
     return moved ? node->dtype : wf_dtypes[node->dtype].compute;
@@ -322,6 +363,8 @@ static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
         *result = buffer_tensor(e, node->decl);
         return WF_OK;
     }
+    if (node->op == WF_OP_ATTENTION)
+        return attention(e, node, out);
     wf_tensor_type type = concrete_type(e, wf_type_of(node));
     type.dtype = held_dtype(e, node);
     WF_TRY(wf_new_tensor(&type, result));
@@ -335,6 +378,7 @@ static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
         return wf_multiply_tensors(operand(e, node, 0), operand(e, node, 1), node->operand_dtype, result,
                                    e->interruption);
     case WF_CLASS_CALL: return call(e, node, result);
+    case WF_CLASS_ATTENTION: attention_lse(*operand(e, node, 0), result); break;
     case WF_CLASS_POINTWISE: pointwise(e, node, result); break;
     case WF_CLASS_VIEW: view(e, node, *result); break;
     case WF_CLASS_BYTES:

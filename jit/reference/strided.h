@@ -63,6 +63,11 @@ static inline bool wf_may_work(wf_interruption *i, int64_t elements)
 wf_status wf_multiply_tensors(const wf_tensor *a, const wf_tensor *b, wf_dtype dtype, const wf_tensor *result,
                               wf_interruption *interruption);
 
+/* attention.c: `operands` are in the order of wf_attention_operand, and NULL where not given. A ragged
+ * request sees at most `covered` keys. Each row of the result has one element more than v's: the lse. */
+wf_status wf_attend_tensors(const wf_tensor *const *operands, wf_dtype dtype, int64_t covered,
+                            const wf_tensor *result, wf_interruption *interruption);
+
 /* Visits a tensor in row-major order, at most `run` elements of a row at a time:
  * for (wf_walk walk = wf_walk_of(tensor, run); wf_walk_on(&walk);) */
 typedef struct {

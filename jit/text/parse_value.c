@@ -273,7 +273,7 @@ wf_size_list wf_parse_size_list(wf_parser *p)
 
 /* ---- Calls ---- */
 
-enum { MAX_PARAMETERS = WF_MAX_OPERANDS + 1 };
+enum { MAX_PARAMETERS = WF_NODE_OPERANDS };
 
 /* A call that is being read. Its operands are on the parser's stack, from `base`. */
 typedef struct {

@@ -58,18 +58,21 @@ wf_status wf_dag_print(const wf_dag *dag, char **printed)
     WF_STANDARD_FLOATS;
     wf_text text = {0};
     print_declarations(&text, dag);
+    uint32_t results = 0;
     for (wf_ref ref = 0; ref < dag->nodes.count; ref++) {
         const wf_node *node = &dag->nodes.at[ref];
         if (!wf_has_statement(node))
             continue;
+        while (node->op == WF_OP_STORED && results <= node->step)
+            print_result(&text, dag, &dag->results.at[results++]);
         wf_text_printf(&text, "%s = ", dag->names[ref]);
         wf_print_call(&text, dag, node);
         wf_text_printf(&text, "  # %s", wf_dtypes[node->dtype].name);
         wf_print_shape(&text, dag, node->rank, node->shape);
         wf_text_printf(&text, "\n");
     }
-    for (uint32_t i = 0; i < dag->results.count; i++)
-        print_result(&text, dag, &dag->results.at[i]);
+    while (results < dag->results.count)
+        print_result(&text, dag, &dag->results.at[results++]);
     *printed = wf_text_take(&text);
     return *printed ? WF_OK : wf_out_of_memory();
 }

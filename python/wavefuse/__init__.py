@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ._attention import attention, attention_lse
 from ._library import Error, lib
 from .arrays import Array, Blocks
 from .devices import Device, device, targets
@@ -22,7 +23,7 @@ from .ops import (  # isort: skip
     div, eq, erf, exp, exp2, expand, floor, floordiv, fma, gather, ge, gelu, gelu_tanh, gt, hadamard, iota,
     layernorm, le, log, log2, log_softmax, logical_not, lt, matmul, max, maximum, mean, min, minimum, mod,
     modulate, mul, ne, neg, permute, pow, ptq1_0_matmul, quantize_q8_1, recip, relu, reshape, rmsnorm,
-    round, rsqrt, shl, shr, sigmoid, silu, sin, slice, softmax, sqrt, store, sub, sum, tanh, transform,
+    round, rsqrt, shl, shr, sigmoid, silu, sin, slice, softmax, sqrt, store, stored, sub, sum, tanh, transform,
     where,
 )  # fmt: skip
 
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 __version__: str = lib.wf_version().decode()
 __all__ = [  # noqa: RUF022
     "Array", "Blocks", "DType", "Device", "Error", "Function", "Program", "Size", "Tensor", "Trace",
-    "Variant", "abs", "add", "argmax", "bf16", "bit_and", "bit_or", "bit_xor", "bitcast", "bool_",
+    "Variant", "abs", "add", "argmax", "attention", "attention_lse", "bf16", "bit_and", "bit_or", "bit_xor", "bitcast", "bool_",
     "cache_info", "call", "cast", "ceil", "clamp", "concat", "cos", "dequantize", "device", "div", "eq",
     "erf", "exp", "exp2", "expand", "explain", "f16", "f32", "f64", "f8e4m3fn", "f8e4m3fnuz", "f8e5m2",
     "f8e5m2fnuz", "floor", "floordiv", "fma", "gather", "ge", "gelu", "gelu_tanh", "gt", "hadamard", "i16",
@@ -41,7 +42,7 @@ __all__ = [  # noqa: RUF022
     "mxfp4", "ne", "neg", "permute", "pow", "ptq1_0", "ptq1_0_matmul", "q2_k", "q3_k", "q4_0", "q4_1",
     "q4_k", "q5_0", "q5_1", "q5_k", "q6_k", "q8_0", "q8_1", "quantize_q8_1", "recip", "relu", "reshape",
     "rmsnorm", "round", "rsqrt", "shl", "shr", "sigmoid", "silu", "sin", "slice", "softmax", "sqrt",
-    "store", "sub", "sum", "tanh", "targets", "tq1_0", "tq2_0", "transform", "u16", "u32", "u8", "where",
+    "store", "stored", "sub", "sum", "tanh", "targets", "tq1_0", "tq2_0", "transform", "u16", "u32", "u8", "where",
 ]  # fmt: skip
 
 

@@ -53,6 +53,15 @@ class DeviceInfo(Sized):
     )
 
 
+class AttentionOptions(Sized):
+    _fields_: ClassVar[Any] = (
+        *((name, c_uint64) for name in ("scale", "window")),
+        ("causal", ctypes.c_bool),
+        ("softcap", ctypes.c_double),
+        *((name, c_uint64) for name in ("bias", "mask", "sink", "q_start", "kv_start", "kv_len", "pages")),
+    )
+
+
 class CompileOptions(Sized):
     _fields_: ClassVar[Any] = (
         ("target", c_char_p),
@@ -219,6 +228,9 @@ def _declare() -> None:
         "iota": (value, p, c_int, p, c_int),
         "gather": (value, p, value, value),
         "matmul": (value, p, value, value),
+        "attention": (value, p, value, value, value, p),
+        "attention_lse": (value, p, value),
+        "stored": (value, p, value),
         "call": (value, p, text, c_int, p, p),
         "name": (value, p, value, text),
         "value_type": (status, p, value, p),

@@ -118,6 +118,11 @@ def store(target: Tensor, x: Operand, index: Tensor | None = None) -> None:
     target.trace.store(target, x, index)
 
 
+def stored(target: Tensor) -> Tensor:
+    """An argument as the stores so far leave it, with no copy: append to a cache, then attend to it."""
+    return _trace_of(target).stored(target)
+
+
 def call(name: str, *operands: Operand, attribute: int | None = None) -> Tensor:
     """Any registered intrinsic."""
     trace = _trace_of(*operands)

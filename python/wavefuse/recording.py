@@ -101,12 +101,25 @@ class Recording(Trace):
 
     def emit_stores(self) -> None:
         for storage in self.storages:
-            for value, index, _ in storage.stores:
-                if index:
-                    lib.wf_store_at(self._handle, storage.input, index, value)
-                else:
-                    lib.wf_store(self._handle, storage.input, value)
+            self._emit_new_stores(storage)
+
+    def _emit_new_stores(self, storage: Storage) -> None:
+        if storage.stores[: len(storage.emitted)] != storage.emitted:
+            raise Error("after stored(), an argument can be written only by index")
+        for value, index, _ in storage.stores[len(storage.emitted) :]:
+            if index:
+                lib.wf_store_at(self._handle, storage.input, index, value)
+            else:
+                lib.wf_store(self._handle, storage.input, value)
+        storage.emitted = list(storage.stores)
         lib.wf_trace_status(self._handle)
+
+    def stored(self, target: Tensor) -> Tensor:
+        assert isinstance(target, Traced)
+        if not target._storage.input or target.shape != target._storage.shape or target._moves():
+            raise Error("stored() takes a whole argument of the function; take views afterwards")
+        self._emit_new_stores(target._storage)
+        return self._record(lib.wf_stored, target._storage.input)
 
     def store(self, target: Tensor, x: Operand, index: Tensor | None = None) -> None:
         assert isinstance(target, Traced)

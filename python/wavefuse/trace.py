@@ -110,6 +110,12 @@ class Trace:
             lib.wf_store_at(self._handle, destination, self._value(index), self._value(x))
         lib.wf_trace_status(self._handle)
 
+    def stored(self, target: Tensor) -> Tensor:
+        """An input as the stores so far leave it."""
+        if target._input in self._assigned:
+            return self._tensor(self._value(target))
+        return self._record(lib.wf_stored, target._input or self._value(target))
+
     def compile(self, target: str | Device | None = None, **options: int) -> Program:
         """`options` are fast_math, batch_invariant, autotune, unfused, no_cache, link_with_comgr and compute_units.
 
@@ -155,7 +161,7 @@ class Trace:
             return 0
         x = self.constant(x)
         if x._scattered:
-            raise Error("an input cannot be read after an indexed assignment; read it before that line")
+            raise Error("an input cannot be read after an indexed assignment; read it before, or use stored()")
         return x._value
 
     def _size(self, token: int) -> Extent:

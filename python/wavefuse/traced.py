@@ -38,6 +38,7 @@ class Storage:
     version: int = 0
     is_scattered: bool = False
     stores: list[tuple[int, int, bool]] = field(default_factory=list)  # value, index or 0, by wavefuse.store?
+    emitted: list[tuple[int, int, bool]] = field(default_factory=list)  # those that the trace has already
 
 
 class View(NamedTuple):
@@ -198,7 +199,7 @@ class Traced(Tensor):
             if self._born is not None:
                 self._refuse_doubt()
             if storage.is_scattered:
-                raise Error("an input cannot be read after an indexed assignment; read it before that line")
+                raise Error("an input cannot be read after an indexed assignment; read it before, or use stored()")
             self._latest, self._read_at = self._chain()[-1]._value, storage.version
         return self._latest
 

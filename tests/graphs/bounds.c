@@ -576,6 +576,7 @@ static estimate estimate_node(const analysis *a, const wf_node *node)
     case WF_CLASS_NORM: bound_norm(a, node, &out); break;
     case WF_CLASS_PRODUCT: bound_product(a, node, &out); break;
     case WF_CLASS_VIEW: bound_view(a, node, &out); break;
+    case WF_CLASS_ATTENTION:
     case WF_CLASS_BYTES: fill(&out.radius, INFINITY); break;
     default: fill(&out.radius, call_radius(a, node));
     }
