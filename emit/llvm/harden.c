@@ -9,9 +9,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/table.h"
 #include "emit/llvm/arithmetic.h"
-
-enum { DEEPEST_SEARCH = 8 };
 
 static bool is_amdgpu(const wf_builder *b) { return !b->chip->assembly; }
 
@@ -73,26 +72,35 @@ static bool is_hidden_part(wf_ir x)
     return wf_calls(opcode == LLVMLShr ? wf_llvm.GetOperand(x, 0) : x, "llvm.amdgcn.softwqm");
 }
 
-static bool may_become_constant(wf_ir x, int depth)
+/* `varying` has true for the instructions so far that the code generator cannot turn into a constant. */
+static bool *record_of(wf_table *varying, wf_ir x)
+{
+    return wf_table_at(varying, (const void *)&x, sizeof(wf_ir), sizeof(bool));
+}
+
+static bool may_become_constant(wf_table *varying, wf_ir x)
 {
     if (wf_llvm.IsConstant(x))
         return true;
+    return wf_llvm.GetInstructionOpcode(x) && !*record_of(varying, x) && !wf_calls(x, "llvm.amdgcn.softwqm");
+}
+
+static bool always_varies(wf_table *varying, wf_ir x)
+{
     LLVMOpcode opcode = wf_llvm.GetInstructionOpcode(x);
-    if (!opcode || opcode == LLVMLoad || opcode == LLVMPHI || wf_calls(x, "llvm.amdgcn.softwqm") ||
+    if (opcode == LLVMLoad || opcode == LLVMPHI || wf_calls(x, "llvm.amdgcn.raw.buffer.load.") ||
         wf_calls(x, "llvm.amdgcn.update.dpp"))
-        return false;
-    if (opcode == LLVMSIToFP || opcode == LLVMUIToFP)
-        return !is_hidden_part(wf_llvm.GetOperand(x, 0));
-    if (!depth)
         return true;
-    bool any = opcode == LLVMSelect || opcode == LLVMInsertElement;
+    if (opcode == LLVMSIToFP || opcode == LLVMUIToFP)
+        return is_hidden_part(wf_llvm.GetOperand(x, 0));
+    bool needs_all = opcode == LLVMSelect || opcode == LLVMInsertElement;
     unsigned end = (unsigned)wf_llvm.GetNumOperands(x) - (opcode == LLVMInsertElement);
     for (unsigned i = opcode == LLVMSelect; i < end; i++) {
         wf_ir operand = wf_llvm.GetOperand(x, i);
-        if (!wf_llvm.IsUndef(operand) && may_become_constant(operand, depth - 1) == any)
-            return any;
+        if (!wf_llvm.IsUndef(operand) && may_become_constant(varying, operand) == needs_all)
+            return !needs_all;
     }
-    return !any;
+    return needs_all;
 }
 
 static bool is_harmless_constant(wf_ir x, bool is_added)
@@ -106,17 +114,17 @@ static bool is_harmless_constant(wf_ir x, bool is_added)
 }
 
 /* Negations and pairs stay in sight, since an instruction takes them for free. */
-static void hide_zero(wf_builder *b, wf_ir user, unsigned operand)
+static void hide_zero(wf_builder *b, wf_table *varying, wf_ir user, unsigned operand)
 {
     wf_ir x = wf_llvm.GetOperand(user, operand);
     LLVMOpcode opcode = wf_llvm.GetInstructionOpcode(x);
     if (opcode == LLVMFNeg || opcode == LLVMInsertElement) {
-        hide_zero(b, x, 0);
+        hide_zero(b, varying, x, 0);
         if (opcode == LLVMInsertElement)
-            hide_zero(b, x, 1);
+            hide_zero(b, varying, x, 1);
     } else if (wf_llvm.IsConstant(x)
                    ? !is_harmless_constant(x, wf_llvm.GetInstructionOpcode(user) == LLVMFAdd)
-                   : may_become_constant(x, DEEPEST_SEARCH)) {
+                   : may_become_constant(varying, x)) {
         hide_operand(b, user, operand);
     }
 }
@@ -144,7 +152,7 @@ static void decline_unsigned_dot(wf_builder *b)
     wf_set_attribute(b, b->kernel, "target-features", features);
 }
 
-static void harden_instruction(wf_builder *b, wf_ir x, bool has_unsigned_dot)
+static void harden_instruction(wf_builder *b, wf_table *varying, wf_ir x, bool has_unsigned_dot)
 {
     LLVMOpcode opcode = wf_llvm.GetInstructionOpcode(x);
     if (opcode == LLVMMul && type_of(x) == b->i64)
@@ -153,18 +161,35 @@ static void harden_instruction(wf_builder *b, wf_ir x, bool has_unsigned_dot)
         hide_products(b, x);
     unsigned floats = opcode == LLVMFAdd || opcode == LLVMFSub ? 2 : wf_calls(x, "llvm.fma.") ? 3 : 0;
     for (unsigned i = 0; i < floats; i++)
-        hide_zero(b, x, i);
+        hide_zero(b, varying, x, i);
+    *record_of(varying, x) = always_varies(varying, x);
 }
 
-void wf_harden(wf_builder *b)
+static void harden_blocks(wf_builder *b, wf_table *varying)
 {
-    if (!is_amdgpu(b))
-        return;
     bool has_unsigned_dot = needs_unsigned_dot(b);
     if (!has_unsigned_dot)
         decline_unsigned_dot(b);
     for (wf_block block = wf_llvm.GetFirstBasicBlock(b->kernel); block;
          block = wf_llvm.GetNextBasicBlock(block))
         for (wf_ir x = wf_llvm.GetFirstInstruction(block); x; x = wf_llvm.GetNextInstruction(x))
-            harden_instruction(b, x, has_unsigned_dot);
+            harden_instruction(b, varying, x, has_unsigned_dot);
+}
+
+static void catching_failed_allocation(wf_builder *b, wf_arena *arena)
+{
+    if (setjmp(*arena->on_failure))
+        wf_builder_fail(b, WF_ERR_MEMORY, "out of memory");
+    else
+        harden_blocks(b, &(wf_table){.arena = arena});
+}
+
+void wf_harden(wf_builder *b)
+{
+    if (!is_amdgpu(b))
+        return;
+    jmp_buf out_of_memory;
+    wf_arena arena = {.on_failure = &out_of_memory};
+    catching_failed_allocation(b, &arena);
+    wf_arena_free(&arena);
 }

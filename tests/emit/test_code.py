@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+import wavefuse as wf
 from tests.traces.suite import CHIPS, TRACES, Device, command, report_of
 
 FLOATS = ["f64", "f32", "f16", "bf16", "f8e4m3fn", "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz"]
@@ -44,6 +45,13 @@ def test_a_cast_and_its_store_round_once(chip):
 @pytest.mark.parametrize("chip", CHIPS)
 def test_a_shared_divisor_is_inverted_once(chip):
     assert per_element(chip, "x = input f32[65536]\ny = div(x, 3)", "v_div_") == 0
+
+
+@pytest.mark.parametrize("chip", CHIPS)
+def test_what_comes_from_a_load_is_not_hidden_from_llvm(chip):
+    """However long the way from it, and also under a mask. Hiding it costs moves."""
+    text = "dim n = 8; a = input bf16[n, 1000]; output y = add(gelu_tanh(silu(a)), a)"
+    assert "softwqm.f32" not in wf.Trace.parse(text).compile(chip).inspect().ir
 
 
 def test_gfx942_uses_its_packed_and_fp8_instructions():
