@@ -85,14 +85,41 @@ static wf_ref normalise(composer *x, const wf_node *node, wf_ref value, wf_ref v
     return node->arity == 2 ? binary(x, WF_OP_MUL, value, node->args[1]) : value;
 }
 
-static wf_ref rmsnorm(composer *x, const wf_node *node)
+static wf_ref rmsnorm(composer *x, const wf_node *node, wf_ref value)
 {
-    wf_ref value = node->args[0];
     int axis = node_of(x, value)->rank - 1;
     wf_ref squares = reduce(x, WF_OP_SUM_OF_SQUARES, value, axis);
     wf_ref share = unary(x, WF_OP_RECIP, length_of(x, value, axis));
     wf_ref eps = constant(x, node->dtype, node->number.f);
     return normalise(x, node, value, ternary(x, WF_OP_FMA, squares, share, eps));
+}
+
+/* Whether the values have so few bits that a row of equal ones sums without rounding. */
+static bool sums_exactly(composer *x, wf_ref value, int axis)
+{
+    enum { F16_BITS = 11, BF16_BITS = 8 };
+    wf_dtype stored = wf_prim(x->p, value)->stored;
+    wf_size length = node_of(x, value)->shape[axis];
+    return (stored == WF_F16 || stored == WF_BF16) && !WF_SIZE_IS_DYNAMIC(length) && length > 0 &&
+           length <= 1 << (FLT_MANT_DIG - (stored == WF_F16 ? F16_BITS : BF16_BITS));
+}
+
+/* For such values, two plain passes give a constant row exactly its value as its mean. A power of two keeps a
+ * sum of bf16 from overflowing, and the quotient is corrected by its remainder. */
+static wf_ref narrow_layernorm(composer *x, const wf_node *node, int axis)
+{
+    wf_ref value = node->args[0], terms = value;
+    double length = (double)node_of(x, value)->shape[axis], scale = 1;
+    if (wf_prim(x->p, value)->stored == WF_BF16) {
+        while (length * scale > 1)
+            scale /= 2;
+        terms = binary(x, WF_OP_MUL, value, constant(x, WF_F32, scale));
+    }
+    wf_ref sum = reduce(x, WF_OP_SUM, terms, axis),
+           inverse = constant(x, WF_F32, (float)(1 / (length * scale)));
+    wf_ref rough = binary(x, WF_OP_MUL, sum, inverse);
+    wf_ref remainder = ternary(x, WF_OP_FMA, rough, constant(x, WF_F32, -length * scale), sum);
+    return rmsnorm(x, node, binary(x, WF_OP_SUB, value, ternary(x, WF_OP_FMA, remainder, inverse, rough)));
 }
 
 /* The corrected two-pass method. The first pass gives a rough mean that cannot overflow. The second sums the
@@ -102,6 +129,8 @@ static wf_ref layernorm(composer *x, const wf_node *node)
 {
     wf_ref value = node->args[0];
     int axis = node_of(x, value)->rank - 1;
+    if (node->dtype == WF_F32 && sums_exactly(x, value, axis))
+        return narrow_layernorm(x, node, axis);
     double largest = node->dtype == WF_F64 ? DBL_MAX : FLT_MAX;
     wf_ref share = unary(x, WF_OP_RECIP, length_of(x, value, axis));
     wf_ref rough = reduce(x, WF_OP_SUM, binary(x, WF_OP_MUL, value, share), axis);
@@ -145,7 +174,7 @@ static wf_ref expand_arithmetic(composer *x, wf_node node)
     case WF_OP_MIN: return reduce(x, node.op, args[0], node.axis);
     case WF_OP_MEAN: return mean(x, args[0], node.axis);
     case WF_OP_ARGMAX: return argmax(x, args[0], node.axis);
-    case WF_OP_RMSNORM: return rmsnorm(x, &node);
+    case WF_OP_RMSNORM: return rmsnorm(x, &node, args[0]);
     case WF_OP_LAYERNORM: return layernorm(x, &node);
     case WF_OP_SOFTMAX:
     case WF_OP_LOG_SOFTMAX: return softmax(x, node.op, args[0]);

@@ -220,12 +220,12 @@ static void check_long_iota(setting how)
 
 static void check_constant_rows(setting how, wf_dtype dtype, size_t width)
 {
-    static const number values[] = {2.7, 54321.9, -1e-30, 3e38, INFINITY, NAN};
+    static const number values[] = {2.7, 54321.9, 1.99, -1e-30, 3e-7, 1e-39, 1e-40, 3e38, INFINITY, NAN};
     array rows = new_array(dtype, COUNT(values), width);
     number *want = calloc(COUNT(values) * width, sizeof *want);
     for (size_t i = 0; i < COUNT(values) * width; i++) {
         set(rows, i, values[i / width]);
-        want[i] = isfinite(values[i / width]) ? 0 : NAN;
+        want[i] = get(rows, i) == 0 ? get(rows, i) : isfinite(get(rows, i)) ? 0 : NAN;
     }
     gives(how, "layernorm(a, eps=1e-12)", rows, want);
     free(want);
@@ -240,6 +240,9 @@ static void check_on_any_device(setting how)
     check_constant_rows(how, WF_F32, 768);
     check_constant_rows(how, WF_F32, 70001);
     check_constant_rows(how, WF_BF16, 100);
+    check_constant_rows(how, WF_BF16, 65533); /* near the longest rows whose sums are exact */
+    check_constant_rows(how, WF_F16, 8191);
+    check_constant_rows(how, WF_F16, 20001);
     check_constant_rows(how, WF_F64, 768);
 }
 
