@@ -23,6 +23,7 @@ typedef struct {
     wf_unit *unit;
     wf_schedule schedule;
     wf_table kernels; /* by digest, from every round */
+    uint32_t emitted; /* how many the unit holds */
     WF_ARRAY(uint32_t) linked;
     wf_table tokens; /* from the schedule's sizes to the executable's */
     uint32_t dag_rows;
@@ -48,18 +49,24 @@ static const char *keep_text(build *b)
     return kept;
 }
 
+static wf_status emit(build *b, const wf_planned_launch *launch, kernel *k)
+{
+    k->in_unit = b->emitted++;
+    k->params = (wf_parameters){0};
+    return wf_emit_kernel(b->unit, &b->schedule, launch, k->info.name, &b->scratch, &k->params);
+}
+
 static wf_status emit_if_new(build *b, const wf_planned_launch *launch)
 {
     const wf_plan *first = launch->ranges.at[0].plan;
     kernel *k = kernel_of(b, launch);
     if (k->info.name)
         return WF_OK;
-    k->in_unit = b->kernels.count - 1;
     k->in_executable = WF_NONE;
-    wf_name_kernel(&b->schedule, launch, k->in_unit, &b->text);
+    wf_name_kernel(&b->schedule, launch, b->emitted, &b->text);
     k->info.name = keep_text(b);
     k->info.block = first->geometry.block;
-    return wf_emit_kernel(b->unit, &b->schedule, launch, k->info.name, &b->scratch, &k->params);
+    return emit(b, launch, k);
 }
 
 /* The planner only estimates registers. A plan whose kernel spills gets another try with less in flight. A
@@ -81,11 +88,31 @@ static bool note_spills(build *b, const wf_planned_launch *launch)
     return noted;
 }
 
+/* An object is linked whole. So a kernel that shares one with a kernel of a dropped plan is compiled again.
+ */
+static wf_status leave_dropped_kernels(build *b)
+{
+    const wf_schedule *s = &b->schedule;
+    uint32_t count = b->emitted;
+    bool *launched = WF_NEW(&b->arena, bool, count), *spoiled = WF_NEW(&b->arena, bool, count);
+    for (uint32_t i = 0; i < s->launches.count; i++)
+        launched[kernel_of(b, &s->launches.at[i])->in_unit] = true;
+    for (uint32_t number = 0; number < count; number++)
+        spoiled[wf_unit_object(b->unit, number)] |= !launched[number];
+    for (uint32_t i = 0; i < s->launches.count; i++) {
+        kernel *k = kernel_of(b, &s->launches.at[i]);
+        if (k->in_unit < count && spoiled[wf_unit_object(b->unit, k->in_unit)])
+            WF_TRY(emit(b, &s->launches.at[i], k));
+    }
+    return wf_unit_compile(b->unit);
+}
+
 static wf_status plan_and_compile(build *b)
 {
     wf_schedule *s = &b->schedule;
     bool again = true;
-    for (int round = 0; again && round <= MOST_ROUNDS; round++) {
+    int round = 0;
+    for (; again && round <= MOST_ROUNDS; round++) {
         WF_TRY(wf_plan_dag(s));
         const wf_planned_launch *launches = s->launches.at;
         for (uint32_t i = 0; i < s->launches.count && !wf_sizes_overflowed(s->ix.sizes); i++)
@@ -100,7 +127,7 @@ static wf_status plan_and_compile(build *b)
             again |= round < MOST_ROUNDS && note_spills(b, &launches[i]);
         }
     }
-    return WF_OK;
+    return round > 1 ? leave_dropped_kernels(b) : WF_OK;
 }
 
 /* ---- The executable ---- */

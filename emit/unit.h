@@ -28,8 +28,10 @@ wf_status wf_unit_end_kernel(wf_unit *unit, wf_builder *b);
 wf_status wf_unit_compile(wf_unit *unit);
 /* Fills in the counts of a compiled kernel, where the target's code has them. */
 wf_status wf_unit_resources(const wf_unit *unit, uint32_t number, wf_kernel_info *info);
-/* Fills the executable's code, and its IR if that is kept. `numbers` has one for each of its kernels. Its
- * arena has no `on_failure` during this call. */
+/* Compiled kernels share objects. This names a kernel's, by the number of the first kernel in it. */
+uint32_t wf_unit_object(const wf_unit *unit, uint32_t number);
+/* Fills the executable's code, and its IR if that is kept. `numbers` has one for each of its kernels, and
+ * holds all of an object's kernels or none. Its arena has no `on_failure` during this call. */
 wf_status wf_unit_link(const wf_unit *unit, const uint32_t *numbers, wf_executable *executable);
 
 /* For a cache's key: appends the size and time of each outside file that shapes the code, and loads none. */

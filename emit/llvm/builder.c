@@ -34,10 +34,15 @@ static void on_diagnostic(LLVMDiagnosticInfoRef info, void *builder)
     wf_llvm.DisposeMessage(text);
 }
 
-static void open_context(wf_builder *b)
+void wf_builder_take_diagnostics(wf_builder *b)
 {
-    LLVMContextRef context = b->context = wf_llvm.ContextCreate();
-    wf_llvm.ContextSetDiagnosticHandler(context, on_diagnostic, b);
+    wf_llvm.ContextSetDiagnosticHandler(b->context, on_diagnostic, b);
+}
+
+static void open_module(wf_builder *b, LLVMContextRef context)
+{
+    b->context = context;
+    wf_builder_take_diagnostics(b);
     wf_llvm.ContextSetDiscardValueNames(context, true);
     b->module = wf_llvm.ModuleCreateWithNameInContext("wavefuse", context);
     wf_llvm.SetTarget(b->module, b->chip->triple);
@@ -53,7 +58,8 @@ static void open_context(wf_builder *b)
     b->f64 = wf_llvm.DoubleTypeInContext(context);
 }
 
-wf_builder *wf_builder_new(const wf_target *target, uint32_t flags, const wf_kernel_signature *signature)
+wf_builder *wf_builder_new(LLVMContextRef context, const wf_target *target, uint32_t flags,
+                           const wf_kernel_signature *signature)
 {
     wf_builder *b = wf_calloc(1, sizeof *b);
     if (!b)
@@ -64,7 +70,7 @@ wf_builder *wf_builder_new(const wf_target *target, uint32_t flags, const wf_ker
     b->fast_math = flags & WF_FAST_MATH;
     b->block = signature->block;
     b->waves_per_simd = signature->waves_per_simd;
-    open_context(b);
+    open_module(b, context);
     b->kernel = wf_llvm.AddFunction(b->module, "body", wf_llvm.FunctionType(b->none, NULL, 0, false));
     wf_ir_enter(b, wf_ir_new_block(b));
     return b;
@@ -111,14 +117,7 @@ void wf_builder_finish(wf_builder *b)
     }
 }
 
-void wf_builder_close(wf_builder *b)
-{
-    if (!b->context)
-        return;
-    wf_llvm.DisposeBuilder(b->at);
-    wf_llvm.ContextDispose(b->context); /* and with it the module */
-    b->context = NULL;
-}
+void wf_builder_close(wf_builder *b) { wf_llvm.DisposeBuilder(b->at); }
 
 /* ---- Types, constants and calls ---- */
 

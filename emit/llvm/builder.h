@@ -1,7 +1,7 @@
 /* builder.h: one kernel under construction, and the shorthand that the files of this folder write it in.
  *
- * A kernel has its own LLVM context, so kernels compile in parallel and leave nothing behind. The float
- * helpers take a scalar or a pair (a vector of two floats, for the packed instructions) alike.
+ * A kernel has a module of its own, in a context that it shares with the rest of its batch (unit.c). The
+ * float helpers take a scalar or a pair (a vector of two floats, for the packed instructions) alike.
  */
 #ifndef WF_EMIT_LLVM_BUILDER_H
 #define WF_EMIT_LLVM_BUILDER_H
@@ -50,11 +50,14 @@ struct wf_builder {
 };
 
 /* NULL if memory ran out. */
-wf_builder *wf_builder_new(const wf_target *target, uint32_t flags, const wf_kernel_signature *signature);
+wf_builder *wf_builder_new(LLVMContextRef context, const wf_target *target, uint32_t flags,
+                           const wf_kernel_signature *signature);
 /* Adds the return, and gives the kernel its name and its parameters. */
 void wf_builder_finish(wf_builder *b);
-/* Releases what LLVM holds for the builder; its status and message stay. */
+/* Due before the context is released, which takes the module with it. The status and message stay. */
 void wf_builder_close(wf_builder *b);
+/* From now on, an error that LLVM reports in the context is this builder's. */
+void wf_builder_take_diagnostics(wf_builder *b);
 WF_PRINTF(3) void wf_builder_fail(wf_builder *b, wf_status status, const char *format, ...);
 
 LLVMTypeRef wf_llvm_type(wf_builder *b, wf_type type);

@@ -6,7 +6,7 @@
 #include "base/target.h"
 #include "emit/executable.h"
 
-/* Fills in what an object of one kernel says of its resources. Fails if it asks for hidden arguments. */
+/* Fills in what the object says of the kernel that `info` names. Fails if that asks for hidden arguments. */
 wf_status wf_read_kernel_info(wf_bytes object, wf_kernel_info *info);
 
 /* comgr checks neither the chip nor that every symbol is defined, so its success proves little. */

@@ -1,7 +1,9 @@
 #include "emit/llvm/compile.h"
 
 #include <setjmp.h>
+#include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/lock.h"
@@ -138,8 +140,9 @@ static void qualify_globals(wf_builder *b)
     }
 }
 
-static void optimise(wf_builder *b, machine m)
+static void optimise(wf_kernel_code *k, machine m)
 {
+    wf_builder *b = k->builder;
     use_layout(b->module, m);
     if (b->calls_library)
         wf_link_math_library(b);
@@ -179,44 +182,96 @@ static void install_handler(void) { wf_llvm.InstallFatalErrorHandler(on_fatal_er
 
 /* ---- Code ---- */
 
-static LLVMMemoryBufferRef generate(wf_builder *b, machine m, char **ir)
+/* The code generator takes and releases megabytes at the top of the heap. malloc would return them to the
+ * kernel and fault them in again, for a quarter of a small kernel's time. One block of ours above them stops
+ * that, and leaves malloc's settings alone. Larger blocks would be mapped apart from the heap. */
+static void hold_heap(void)
 {
-    optimise(b, m);
-    if (b->status != WF_OK)
-        return NULL;
-    if (ir)
-        *ir = wf_llvm.PrintModuleToString(b->module);
-    LLVMMemoryBufferRef code = NULL;
+    enum { BLOCKS = 80, BLOCK_BYTES = 64 << 10 };
+    static void *_Atomic top;
+    void *volatile below[BLOCKS];
+    for (int i = 0; i < BLOCKS; i++)
+        below[i] = malloc(BLOCK_BYTES);
+    free(atomic_exchange(&top, malloc(BLOCK_BYTES)));
+    for (int i = 0; i < BLOCKS; i++)
+        free(below[i]);
+}
+
+static void generate(wf_kernel_code *k, machine m)
+{
     char *message = NULL;
+    wf_builder *b = k->builder;
     LLVMCodeGenFileType kind = b->chip->assembly ? LLVMAssemblyFile : LLVMObjectFile;
-    if (wf_llvm.TargetMachineEmitToMemoryBuffer(m.llvm, b->module, kind, &message, &code)) {
+    if (wf_llvm.TargetMachineEmitToMemoryBuffer(m.llvm, b->module, kind, &message, &k->object)) {
         wf_builder_fail(b, WF_ERR_COMPILE, "LLVM: %s", message);
         wf_llvm.DisposeMessage(message);
     }
     if (b->status == WF_OK)
-        wf_restore_wait_states(b, &code);
-    if (b->status != WF_OK && code)
-        wf_llvm.DisposeMemoryBuffer(code);
-    return b->status == WF_OK ? code : NULL;
+        wf_restore_wait_states(b, &k->object);
 }
 
-LLVMMemoryBufferRef wf_compile_kernel(wf_builder *b, char **ir)
+static wf_status status_of(const wf_builder *b)
 {
-    /* An intrinsic may ask for an instruction that the chip lacks, and LLVM has bugs. After a jump, the
-     * context and the machine are beyond releasing. */
+    return b->status == WF_OK ? WF_OK : wf_fail(b->status, "%s", b->message);
+}
+
+/* An intrinsic may ask for an instruction that the chip lacks, and LLVM has bugs. After a jump, the context
+ * and the machine are beyond releasing. */
+static wf_status run_step(wf_batch *batch, wf_kernel_code *k, void (*step)(wf_kernel_code *k, machine m))
+{
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_handler);
-    escape.builder = b;
-    if (setjmp(escape.exit)) {
-        escape.builder->context = NULL;
-        escape.builder = NULL;
-        return NULL;
+    wf_builder_take_diagnostics(k->builder);
+    escape.builder = k->builder;
+    if (setjmp(escape.exit) == 0) {
+        machine m = take_machine(k->builder);
+        if (m.llvm) {
+            step(k, m);
+            return_machine(m);
+        }
+    } else {
+        batch->context = NULL;
     }
-    machine m = take_machine(b);
-    LLVMMemoryBufferRef code = m.llvm ? generate(b, m, ir) : NULL;
     escape.builder = NULL;
-    if (m.llvm)
-        return_machine(m);
-    wf_builder_close(b);
-    return code;
+    return status_of(k->builder);
+}
+
+/* Each kernel is optimised in a module of its own, and then the generated ones move into the first of them.
+ * An intrinsic's code has another level, and may define anything, so it stays alone. */
+static wf_status optimise_and_merge(wf_batch *batch, wf_kernel_code *kernels, bool keep_ir)
+{
+    uint32_t shared = batch->end;
+    for (uint32_t i = batch->first; i < batch->end; i++) {
+        wf_builder *b = kernels[i].builder;
+        WF_TRY(run_step(batch, &kernels[i], optimise));
+        if (keep_ir)
+            kernels[i].ir = wf_llvm.PrintModuleToString(b->module);
+        if (!b->hand_written && shared == batch->end)
+            shared = i;
+        kernels[i].holder = b->hand_written ? i : shared;
+        if (kernels[i].holder != i && wf_llvm.LinkModules2(kernels[shared].builder->module, b->module))
+            return wf_fail(WF_ERR_COMPILE, "%s cannot join the other kernels (%s)", b->name, b->message);
+    }
+    return WF_OK;
+}
+
+wf_status wf_compile_batch(wf_batch *batch, wf_kernel_code *kernels, bool keep_ir)
+{
+    WF_TRY(optimise_and_merge(batch, kernels, keep_ir));
+    hold_heap();
+    for (uint32_t i = batch->first; i < batch->end; i++)
+        if (kernels[i].holder == i)
+            WF_TRY(run_step(batch, &kernels[i], generate));
+    wf_batch_close(batch, kernels);
+    return WF_OK;
+}
+
+void wf_batch_close(wf_batch *batch, const wf_kernel_code *kernels)
+{
+    if (!batch->context)
+        return;
+    for (uint32_t i = batch->first; i < batch->end; i++)
+        wf_builder_close(kernels[i].builder);
+    wf_llvm.ContextDispose(batch->context); /* and with it the modules */
+    batch->context = NULL;
 }

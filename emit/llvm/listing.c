@@ -85,24 +85,48 @@ static void find_target(wf_listing *l, wf_listed *x)
     }
 }
 
-static wf_status find_function(wf_listing *l)
+typedef void function_step(wf_listing *l, const wf_object_symbol *function);
+
+static wf_status each_function(wf_listing *l, function_step *step)
 {
     wf_section symbols = wf_elf_find_section(&l->elf, SHT_SYMTAB);
     for (size_t i = 1; i < wf_symbol_count(&symbols); i++) {
         wf_object_symbol symbol;
         WF_TRY(wf_elf_symbol(&l->elf, &symbols, i, &symbol));
-        if (symbol.code.length) {
-            l->text = symbol.entry.st_shndx;
-            l->words = (symbol.entry.st_value + symbol.code.length) / WORD;
-        }
+        if (symbol.code.length)
+            step(l, &symbol);
     }
     return WF_OK;
 }
 
-wf_status wf_list_kernel(const wf_target *target, wf_bytes object, wf_listing *l)
+static void cover(wf_listing *l, const wf_object_symbol *function)
+{
+    size_t end = (function->entry.st_value + function->code.length) / WORD;
+    l->text = function->entry.st_shndx;
+    l->words = end > l->words ? end : l->words;
+}
+
+static void mark_entry(wf_listing *l, const wf_object_symbol *function)
+{
+    l->owner[function->entry.st_value / WORD]->is_entry = true;
+}
+
+/* A literal may look like a branch, which only costs time. A far jump comes with a branch that skips it. */
+static bool may_branch(const wf_listing *l)
+{
+    enum { S_BRANCH = 0xBF82, S_CBRANCH_EXECNZ = 0xBF89 }; /* the top halves of the first and the last */
+    for (size_t word = 0; word < l->words; word++)
+        if (word_at(l, word) >> 16U >= S_BRANCH && word_at(l, word) >> 16U <= S_CBRANCH_EXECNZ)
+            return true;
+    return false;
+}
+
+wf_status wf_list_kernels(const wf_target *target, wf_bytes object, wf_listing *l)
 {
     WF_TRY(wf_elf_open(object, &l->elf));
-    WF_TRY(find_function(l));
+    WF_TRY(each_function(l, cover));
+    if (!may_branch(l))
+        return WF_OK;
     l->at = WF_NEW(l->arena, wf_listed, l->words + 1);
     l->owner = WF_NEW(l->arena, wf_listed *, l->words + 1);
     LLVMDisasmContextRef decoder = wf_llvm.CreateDisasmCPUFeatures(
@@ -113,7 +137,7 @@ wf_status wf_list_kernel(const wf_target *target, wf_bytes object, wf_listing *l
     wf_llvm.DisasmDispose(decoder);
     for (size_t i = 0; i < l->count; i++)
         find_target(l, &l->at[i]);
-    return WF_OK;
+    return each_function(l, mark_entry);
 }
 
 /* ---- Writing. The longer code goes at the end of the file, where it moves no other section. ---- */
@@ -168,6 +192,13 @@ static wf_status write_code(const rewrite *r)
     return WF_OK;
 }
 
+static void move_function(const rewrite *r, Elf64_Sym *function)
+{
+    uint64_t end = moved(r, function->st_value + function->st_size - WORD) + WORD;
+    function->st_value = (uint64_t)start_of(r, r->old->owner[function->st_value / WORD]) * WORD;
+    function->st_size = end - function->st_value;
+}
+
 /* The file is in an arena, and LLVM aligns its tables within it. */
 static void move_references(const rewrite *r, const Elf64_Shdr *table)
 {
@@ -178,7 +209,7 @@ static void move_references(const rewrite *r, const Elf64_Shdr *table)
     if (table->sh_type == SHT_SYMTAB)
         for (Elf64_Sym *e = entries, *end = e + (table->sh_size / sizeof *e); e < end; e++)
             if (e->st_shndx == r->old->text && e->st_size)
-                e->st_size = moved(r, e->st_size);
+                move_function(r, e);
 }
 
 wf_status wf_insert_padding(const wf_listing *l, wf_bytes *object)
@@ -186,6 +217,8 @@ wf_status wf_insert_padding(const wf_listing *l, wf_bytes *object)
     rewrite r = {.old = l, .starts = WF_NEW(l->arena, uint32_t, l->count + 1)};
     uint32_t added = 0;
     for (size_t i = 0; i <= l->count; i++) {
+        if (l->at[i].is_entry) /* it must stay aligned */
+            added += -added % (TEXT_ALIGNMENT / WORD);
         r.starts[i] = l->at[i].word + added;
         added += nops_before(&l->at[i]);
     }

@@ -1,4 +1,4 @@
-/* listing.h: a CDNA kernel's machine code as a list of instructions, into which s_nop can be inserted. */
+/* listing.h: the machine code of CDNA kernels as a list of instructions, into which s_nop can be inserted. */
 #ifndef WF_EMIT_LLVM_LISTING_H
 #define WF_EMIT_LLVM_LISTING_H
 
@@ -21,7 +21,7 @@ typedef struct wf_listed {
     uint32_t word;            /* where it starts */
     struct wf_listed *target; /* of a jump */
     bool ends;                /* control does not go on to the next */
-    bool is_target;
+    bool is_target, is_entry;
     unsigned lasts;   /* in wait states */
     unsigned padding; /* wait states to insert before it */
 } wf_listed;
@@ -41,8 +41,9 @@ static inline bool is_named(const wf_listed *x, const char *start)
     return strncmp(x->name, start, strlen(start)) == 0;
 }
 
-/* `object` holds one function, and must outlive the listing, whose arena is set. */
-wf_status wf_list_kernel(const wf_target *target, wf_bytes object, wf_listing *listing);
+/* `object` holds its kernels in one section, and must outlive the listing, whose arena is set. Code without a
+ * branch gets an empty listing, since disassembling it would add a tenth to the compile. */
+wf_status wf_list_kernels(const wf_target *target, wf_bytes object, wf_listing *listing);
 /* The object with each instruction's padding in place, in the arena. */
 wf_status wf_insert_padding(const wf_listing *listing, wf_bytes *object);
 

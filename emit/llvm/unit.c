@@ -1,99 +1,59 @@
-/* unit.c: compiles a program's kernels side by side, and joins them into one file.
+/* unit.c: compiles a program's kernels in batches, side by side, and joins them into one file.
  *
- * No thread outlives the unit that started it. A thread enters LLVM to build one kernel or to compile one, so
- * a fork or an exit waits for no more than that.
+ * Setting LLVM's code generator up takes as long as a small kernel does, so the kernels of a batch go through
+ * it together. A batch ends by its size alone, so the file is the same on any number of threads. A thread
+ * enters LLVM to build one kernel or to compile one batch, so a fork or an exit waits for no more than that.
  */
 #include "emit/unit.h"
 
 #include <assert.h>
-#include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/parallel.h"
 #include "emit/llvm/bitcode.h"
 #include "emit/llvm/code_object.h"
 #include "emit/llvm/comgr.h"
 #include "emit/llvm/compile.h"
 #include "emit/llvm/link.h"
 
-enum { MAX_HELPERS = 7, HELPER_STACK_BYTES = 8 << 20 };
-
-typedef struct {
-    wf_builder *builder;
-    LLVMMemoryBufferRef code;
-    char *ir;
-} kernel;
+/* So many instructions of IR take about ten times as long as the set-up. */
+enum { BATCH_INSTRUCTIONS = 2000 };
 
 struct wf_unit {
     const wf_target *target;
     uint32_t flags;
-    wf_builder *building;
-    kernel *kernels;
-    size_t count, capacity;
     bool keep_ir;
-    atomic_size_t next; /* the first kernel that no thread has taken */
+    wf_builder *building;
+    size_t capacity; /* of both lists */
+    struct {
+        wf_kernel_code *at;
+        uint32_t count;
+    } kernels;
+    struct {
+        wf_batch *at;
+        uint32_t count;
+    } batches;    /* that are still to be compiled */
+    int64_t room; /* for instructions, in the last of them */
 };
 
-/* ---- Threads ---- */
+/* ---- Compiling ---- */
 
-/* The host's signals are not for our threads. A thread that cannot start only costs time. */
-static bool start_thread(pthread_t *thread, void *(*work)(void *), void *argument)
-{
-    sigset_t all;
-    sigset_t before;
-    pthread_attr_t attributes;
-    if (pthread_attr_init(&attributes) != 0)
-        return false;
-    pthread_attr_setstacksize(&attributes, HELPER_STACK_BYTES);
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(thread, &attributes, work, argument) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    pthread_attr_destroy(&attributes);
-    return started;
-}
-
-static size_t processor_count(void)
-{
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : 1;
-}
-
-static void *compile_kernels(void *argument)
+static wf_status compile_batch(void *argument, size_t number)
 {
     wf_unit *unit = argument;
-    for (size_t i = unit->next++; i < unit->count; i = unit->next++) {
-        kernel *k = &unit->kernels[i];
-        if (wf_llvm_enter() != WF_OK) {
-            wf_builder_fail(k->builder, WF_ERR_LIBRARY, "%s", wf_last_error());
-            continue;
-        }
-        k->code = wf_compile_kernel(k->builder, unit->keep_ir ? &k->ir : NULL);
-        wf_llvm_leave();
-    }
-    return NULL;
+    WF_TRY(wf_llvm_enter());
+    wf_status status = wf_compile_batch(&unit->batches.at[number], unit->kernels.at, unit->keep_ir);
+    wf_llvm_leave();
+    return status;
 }
 
 wf_status wf_unit_compile(wf_unit *unit)
 {
-    pthread_t helpers[MAX_HELPERS];
-    size_t started = 0;
-    size_t waiting = unit->count - unit->next;
-    size_t threads = waiting > 1 ? processor_count() : 1;
-    while (started < MAX_HELPERS && started + 1 < threads && started + 1 < waiting &&
-           start_thread(&helpers[started], compile_kernels, unit))
-        started++;
-    compile_kernels(unit);
-    while (started)
-        pthread_join(helpers[--started], NULL);
-    unit->next = unit->count;
-    for (size_t i = 0; i < unit->count; i++)
-        if (!unit->kernels[i].code)
-            return wf_fail(unit->kernels[i].builder->status, "%s", unit->kernels[i].builder->message);
+    WF_TRY(wf_in_parallel(unit->batches.count, compile_batch, unit));
+    unit->batches.count = 0;
+    unit->room = 0;
     return WF_OK;
 }
 
@@ -112,23 +72,26 @@ wf_status wf_unit_new(const wf_target *target, uint32_t flags, bool keep_ir, wf_
     return WF_OK;
 }
 
-static void release_kernel(kernel *k)
-{
-    if (wf_llvm_enter() == WF_OK) { /* else the process is exiting */
-        wf_builder_close(k->builder);
-        if (k->code)
-            wf_llvm.DisposeMemoryBuffer(k->code);
-        wf_llvm.DisposeMessage(k->ir);
-        wf_llvm_leave();
-    }
-    free(k->builder);
-}
-
 static void discard_kernel(wf_unit *unit)
 {
     wf_builder_close(unit->building);
     free(unit->building);
     unit->building = NULL;
+    wf_llvm_leave();
+}
+
+static void release_in_llvm(wf_unit *unit)
+{
+    if ((!unit->kernels.count && !unit->batches.count) ||
+        wf_llvm_enter() != WF_OK) /* the process is exiting */
+        return;
+    for (uint32_t i = 0; i < unit->batches.count; i++)
+        wf_batch_close(&unit->batches.at[i], unit->kernels.at);
+    for (uint32_t i = 0; i < unit->kernels.count; i++) {
+        if (unit->kernels.at[i].object)
+            wf_llvm.DisposeMemoryBuffer(unit->kernels.at[i].object);
+        wf_llvm.DisposeMessage(unit->kernels.at[i].ir);
+    }
     wf_llvm_leave();
 }
 
@@ -138,29 +101,58 @@ void wf_unit_free(wf_unit *unit)
         return;
     if (unit->building)
         discard_kernel(unit);
-    for (size_t i = 0; i < unit->count; i++)
-        release_kernel(&unit->kernels[i]);
-    free(unit->kernels);
+    release_in_llvm(unit);
+    for (uint32_t i = 0; i < unit->kernels.count; i++)
+        free(unit->kernels.at[i].builder);
+    free(unit->kernels.at);
+    free(unit->batches.at);
     free(unit);
+}
+
+/* There are never more batches than kernels. */
+static wf_status make_room(wf_unit *unit)
+{
+    if (unit->kernels.count < unit->capacity)
+        return WF_OK;
+    size_t larger = (2 * unit->capacity) + 4;
+    wf_kernel_code *kernels = wf_realloc(unit->kernels.at, larger * sizeof *kernels);
+    if (!kernels)
+        return wf_out_of_memory();
+    unit->kernels.at = kernels;
+    wf_batch *batches = wf_realloc(unit->batches.at, larger * sizeof *batches);
+    if (!batches)
+        return wf_out_of_memory();
+    unit->batches.at = batches;
+    unit->capacity = larger;
+    return WF_OK;
 }
 
 wf_status wf_unit_begin_kernel(wf_unit *unit, const wf_kernel_signature *signature, wf_builder **b)
 {
     assert(!unit->building);
-    if (unit->count == unit->capacity) {
-        size_t larger = (2 * unit->capacity) + 4;
-        kernel *moved = wf_realloc(unit->kernels, larger * sizeof *moved);
-        if (!moved)
-            return wf_out_of_memory();
-        unit->kernels = moved;
-        unit->capacity = larger;
-    }
+    WF_TRY(make_room(unit));
     WF_TRY(wf_llvm_begin());
-    *b = unit->building = wf_builder_new(unit->target, unit->flags, signature);
+    if (unit->room <= 0) {
+        uint32_t first = unit->kernels.count;
+        unit->batches.at[unit->batches.count++] = (wf_batch){wf_llvm.ContextCreate(), first, first};
+        unit->room = BATCH_INSTRUCTIONS;
+    }
+    LLVMContextRef context = unit->batches.at[unit->batches.count - 1].context;
+    *b = unit->building = wf_builder_new(context, unit->target, unit->flags, signature);
     if (*b)
         return WF_OK;
     wf_llvm_leave();
     return wf_out_of_memory();
+}
+
+static int64_t instruction_count(wf_ir function)
+{
+    int64_t count = 0;
+    for (wf_block block = wf_llvm.GetFirstBasicBlock(function); block;
+         block = wf_llvm.GetNextBasicBlock(block))
+        for (wf_ir x = wf_llvm.GetFirstInstruction(block); x; x = wf_llvm.GetNextInstruction(x))
+            count++;
+    return count;
 }
 
 /* Code generation takes malformed IR as licence to crash. */
@@ -181,7 +173,9 @@ wf_status wf_unit_end_kernel(wf_unit *unit, wf_builder *b)
         discard_kernel(unit);
         return status;
     }
-    unit->kernels[unit->count++] = (kernel){.builder = b};
+    unit->kernels.at[unit->kernels.count++] = (wf_kernel_code){.builder = b};
+    unit->batches.at[unit->batches.count - 1].end++;
+    unit->room -= instruction_count(b->kernel);
     unit->building = NULL;
     wf_llvm_leave();
     return WF_OK;
@@ -189,16 +183,18 @@ wf_status wf_unit_end_kernel(wf_unit *unit, wf_builder *b)
 
 /* ---- Joining ---- */
 
-static wf_bytes code_of(const kernel *k)
+static wf_bytes object_of(const wf_unit *unit, uint32_t number)
 {
-    return (wf_bytes){wf_llvm.GetBufferStart(k->code), wf_llvm.GetBufferSize(k->code)};
+    LLVMMemoryBufferRef object = unit->kernels.at[unit->kernels.at[number].holder].object;
+    return (wf_bytes){wf_llvm.GetBufferStart(object), wf_llvm.GetBufferSize(object)};
 }
 
 wf_status wf_unit_resources(const wf_unit *unit, uint32_t number, wf_kernel_info *info)
 {
-    return wf_chip_of(unit->target)->assembly ? WF_OK
-                                              : wf_read_kernel_info(code_of(&unit->kernels[number]), info);
+    return wf_chip_of(unit->target)->assembly ? WF_OK : wf_read_kernel_info(object_of(unit, number), info);
 }
+
+uint32_t wf_unit_object(const wf_unit *unit, uint32_t number) { return unit->kernels.at[number].holder; }
 
 /* Moves the text, with its NUL, into the arena. */
 static const char *keep_text(wf_text *text, wf_arena *arena)
@@ -209,31 +205,25 @@ static const char *keep_text(wf_text *text, wf_arena *arena)
     return copy;
 }
 
-static wf_status link_objects(const wf_unit *unit, const uint32_t *numbers, wf_executable *executable)
+static wf_status link_objects(const wf_unit *unit, const wf_bytes *objects, size_t count,
+                              wf_executable *executable)
 {
-    wf_bytes *objects = wf_calloc(executable->kernels.count, sizeof *objects);
-    if (!objects)
-        return wf_out_of_memory();
-    for (size_t i = 0; i < executable->kernels.count; i++)
-        objects[i] = code_of(&unit->kernels[numbers[i]]);
     wf_bytes linked = {0};
-    wf_status status =
-        unit->flags & WF_LINK_WITH_COMGR
-            ? wf_comgr_link(unit->target, objects, executable->kernels.count, &executable->arena, &linked)
-            : wf_link(objects, executable->kernels.count, &executable->arena, &linked);
-    free(objects);
+    WF_TRY(unit->flags & WF_LINK_WITH_COMGR
+               ? wf_comgr_link(unit->target, objects, count, &executable->arena, &linked)
+               : wf_link(objects, count, &executable->arena, &linked));
     executable->code = linked.at;
     executable->code_bytes = linked.length;
-    return status == WF_OK ? wf_check_code_object(linked, unit->target, executable->kernels.count) : status;
+    return wf_check_code_object(linked, unit->target, executable->kernels.count);
 }
 
 /* PTX files join end to end, under the header of the first. */
-static wf_status join_assembly(const wf_unit *unit, const uint32_t *numbers, wf_executable *executable)
+static wf_status join_assembly(const wf_bytes *files, size_t count, wf_executable *executable)
 {
     const char *header_end = ".address_size 64\n";
     wf_text text = {0};
-    for (size_t i = 0; i < executable->kernels.count; i++) {
-        wf_bytes ptx = code_of(&unit->kernels[numbers[i]]);
+    for (size_t i = 0; i < count; i++) {
+        wf_bytes ptx = files[i];
         const char *header = i ? memmem(ptx.at, ptx.length, header_end, strlen(header_end)) : NULL;
         size_t skipped = header ? (size_t)(header - ptx.at) + strlen(header_end) : 0;
         wf_text_append(&text, ptx.at + skipped, ptx.length - skipped);
@@ -247,7 +237,7 @@ static wf_status join_ir(const wf_unit *unit, const uint32_t *numbers, wf_execut
 {
     wf_text text = {0};
     for (size_t i = 0; i < executable->kernels.count; i++)
-        wf_text_printf(&text, "%s%s", i ? "\n" : "", unit->kernels[numbers[i]].ir);
+        wf_text_printf(&text, "%s%s", i ? "\n" : "", unit->kernels.at[numbers[i]].ir);
     executable->ir = keep_text(&text, &executable->arena);
     return executable->ir ? WF_OK : wf_out_of_memory();
 }
@@ -258,8 +248,17 @@ wf_status wf_unit_link(const wf_unit *unit, const uint32_t *numbers, wf_executab
         WF_TRY(join_ir(unit, numbers, executable));
     if (executable->kernels.count == 0)
         return WF_OK;
-    return wf_chip_of(unit->target)->assembly ? join_assembly(unit, numbers, executable)
-                                              : link_objects(unit, numbers, executable);
+    wf_bytes *objects = wf_calloc(executable->kernels.count, sizeof *objects);
+    if (!objects)
+        return wf_out_of_memory();
+    size_t count = 0;
+    for (size_t i = 0; i < executable->kernels.count; i++)
+        if (unit->kernels.at[numbers[i]].object)
+            objects[count++] = object_of(unit, numbers[i]);
+    wf_status status = wf_chip_of(unit->target)->assembly ? join_assembly(objects, count, executable)
+                                                          : link_objects(unit, objects, count, executable);
+    free(objects);
+    return status;
 }
 
 /* ---- What the code depends on ---- */

@@ -140,11 +140,11 @@ static wf_status restore(const wf_target *target, wf_arena *arena, LLVMMemoryBuf
 {
     wf_listing listing = {.arena = arena};
     wf_bytes file = {wf_llvm.GetBufferStart(*object), wf_llvm.GetBufferSize(*object)};
-    WF_TRY(wf_list_kernel(target, file, &listing));
+    WF_TRY(wf_list_kernels(target, file, &listing));
     bool added = false;
-    for (wf_listed *x = listing.at; x < listing.at + listing.count; x++)
-        if (!x->ends)
-            added |= pad_paths(target, x, x + 1, 0, false);
+    for (size_t i = 0; i < listing.count; i++)
+        if (!listing.at[i].ends)
+            added |= pad_paths(target, &listing.at[i], &listing.at[i + 1], 0, false);
     if (!added)
         return WF_OK;
     WF_TRY(wf_insert_padding(&listing, &file));

@@ -4,7 +4,7 @@
 
 #include "emit/llvm/builder.h"
 
-/* Takes a kernel's object, and may replace it. A failure goes to the builder. */
+/* Takes an object of one or more kernels, and may replace it. A failure goes to the builder. */
 void wf_restore_wait_states(wf_builder *b, LLVMMemoryBufferRef *object);
 
 #endif

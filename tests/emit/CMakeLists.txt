@@ -3,6 +3,7 @@
 foreach(name exact casts functions traps libraries comgr guest device_code)
   wf_test(emit_${name} ${name}.c harness.c)
 endforeach()
+wf_test(emit_padding padding.c)
 wf_embed_bitcode(test_emit_device_code entries_bitcode entries.device.c)
 
 find_path(WF_COMGR_HEADER_DIR amd_comgr.h HINTS ENV ROCM_PATH PATHS /opt/rocm

@@ -8,7 +8,7 @@
 #include "tests/emit/harness.h"
 
 #define ONE_KERNEL "x = input f32[64]\ny = add(x, 1)\noutput y\n"
-#define TWO_KERNELS ONE_KERNEL "a = input f32[8, 300]\nb = softmax(a)\noutput b\n"
+#define TWO_KERNELS ONE_KERNEL "a = input f32[262144]\nb = sum(a)\noutput b\n"
 
 /* Never from a cache. The program is released unless `kept` takes it. */
 static inline wf_status compile(const char *text, const char *target, uint32_t flags, wf_program **kept)

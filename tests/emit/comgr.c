@@ -5,6 +5,7 @@
 #include <malloc.h>
 
 #include "base/text.h"
+#include "emit/unit.h"
 #include "tests/emit/alone.h"
 #include "tests/emit/faulty_comgr.h"
 
@@ -49,7 +50,7 @@ static void faults(void)
             break;
         CHECK_CONTAINS(wf_last_error(), "comgr failed");
     }
-    CHECK_EQ(call, 17); /* 4 for each object, and 8 for the link */
+    CHECK_EQ(call, 13); /* 4 for the kernels' one object, and 8 for the link */
     CHECK_CONTAINS(comgr->first_isa, "amdgcn-amd-amdhsa--gfx1151");
     comgr->failing_call = 0;
     const size_t checked[] = {EI_ABIVERSION, offsetof(Elf64_Ehdr, e_type), offsetof(Elf64_Ehdr, e_flags),
@@ -184,11 +185,35 @@ static void same_metadata(void)
     }
 }
 
-/* Given more than 257 objects at once, comgr reads freed memory, which M_PERTURB spoils. */
+/* Given more than 257 objects at once, comgr reads freed memory, which M_PERTURB spoils. A kernel that is
+ * compiled before the next begins has an object of its own. */
+static void many_objects(void)
+{
+    enum { OBJECTS = 260 };
+    static char names[OBJECTS][16];
+    uint32_t numbers[OBJECTS];
+    const wf_target *target;
+    wf_unit *unit;
+    mallopt(M_PERTURB, 165);
+    CHECK_EQ(wf_find_target("gfx942", &target), WF_OK);
+    CHECK_EQ(wf_unit_new(target, VIA_COMGR, false, &unit), WF_OK);
+    for (uint32_t i = 0; i < OBJECTS; i++) {
+        wf_builder *b;
+        sprintf(names[i], "empty_%u", numbers[i] = i);
+        CHECK_EQ(wf_unit_begin_kernel(unit, &(wf_kernel_signature){.name = names[i], .block = 64}, &b),
+                 WF_OK);
+        CHECK_EQ(wf_unit_end_kernel(unit, b), WF_OK);
+        CHECK_EQ(wf_unit_compile(unit), WF_OK);
+    }
+    wf_executable linked = {.kernels.count = OBJECTS};
+    CHECKF(wf_unit_link(unit, numbers, &linked) == WF_OK, "%s", wf_last_error());
+    wf_arena_free(&linked.arena);
+    wf_unit_free(unit);
+}
+
 static void many_kernels(void)
 {
     enum { KERNELS = 260 };
-    mallopt(M_PERTURB, 165);
     wf_text text = {0};
     wf_text_printf(&text, "v0 = input i32[1]\n");
     for (int i = 1; i <= KERNELS; i++)
@@ -219,6 +244,7 @@ int main(void)
     }
     RUN(no_temporary_folder);
     RUN(same_metadata);
+    RUN(many_objects);
     RUN(many_kernels);
     return check_status();
 }
