@@ -337,6 +337,7 @@ typedef struct {
     void *workspace; /* aligned to 16 bytes; NULL to use memory that the device keeps for this stream */
     size_t workspace_bytes;
     const wf_simulation *simulation; /* NULL for the defaults; a GPU ignores it */
+    const int64_t *max_dims;         /* for wf_prepare: NULL, or the largest value of each of `dims` */
 } wf_launch_args;
 
 /* Queues the program's kernels on the stream. A pointer must be aligned to its element, and may be null if
@@ -344,7 +345,9 @@ typedef struct {
  * exactly on an input that it can safely replace; wf_store is always safe. */
 WF_API wf_status wf_launch(wf_program *program, wf_device *device, const wf_launch_args *args);
 /* Does all that a first wf_launch with these arguments would, short of launching: compiles, tunes, loads, and
- * reserves workspace. `buffers` may be NULL. Call it before serving, and before a graph capture. */
+ * reserves workspace. `buffers` may be NULL. Call it before serving, and before a graph capture.
+ * With `max_dims` it does so for every launch whose dims lie between `dims` and those, both included, and
+ * compiles the variants in parallel. */
 WF_API wf_status wf_prepare(wf_program *program, wf_device *device, const wf_launch_args *args);
 
 /* ---- Inspecting a program ---- */

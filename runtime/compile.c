@@ -58,9 +58,10 @@ static const char *explain_compile(wf_compiled *compiled, int id, const int64_t 
     for (uint32_t i = 0; dims && i < compiled->signature.dim_count; i++)
         wf_text_printf(&text, "%s%s=%" PRId64, i ? " " : ", at ", compiled->signature.dims[i].name, dims[i]);
     wf_text_printf(&text, "; %s", miss);
-    wf_defer_fork();
+    static pthread_mutex_t arenas = PTHREAD_MUTEX_INITIALIZER; /* variants are built in parallel */
+    wf_lock(&arenas);
     const char *reason = text.failed ? NULL : wf_arena_copy(&compiled->arena, text.data, text.length + 1, 1);
-    wf_allow_fork();
+    wf_unlock(&arenas);
     wf_text_free(&text);
     return reason;
 }

@@ -24,12 +24,20 @@ static wf_status variant_to_export(wf_program_handle *handle, int id, wf_variant
     return WF_OK;
 }
 
+static wf_status build_all_variants(wf_program_handle *handle)
+{
+    bool wanted[WF_VARIANT_IDS];
+    for (int id = 0; id < WF_VARIANT_IDS; id++)
+        wanted[id] = wf_variant_exists(&handle->compiled->signature, handle->compiled->target, id);
+    return wf_add_variants(handle, wanted);
+}
+
 static wf_status add_all_variants(wf_text *file, wf_program_handle *handle, const char *text)
 {
     const wf_compiled *compiled = handle->compiled;
     wf_variant *variants[WF_VARIANT_IDS] = {0}, *copies = wf_calloc(WF_VARIANT_IDS, sizeof *copies);
     char *plans[WF_VARIANT_IDS] = {0};
-    wf_status status = copies ? WF_OK : wf_out_of_memory();
+    wf_status status = copies ? build_all_variants(handle) : wf_out_of_memory();
     for (int id = 0; copies && id < WF_VARIANT_IDS && status == WF_OK; id++)
         if (wf_variant_exists(&compiled->signature, compiled->target, id))
             status = variant_to_export(handle, id, variants[id] = &copies[id], &plans[id]);

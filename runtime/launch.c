@@ -1,4 +1,5 @@
 /* launch.c: wf_launch and wf_prepare. Once a variant is built and loaded, nothing here locks or allocates. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/float_mode.h"
@@ -161,13 +162,19 @@ static wf_status tune_once(wf_compiled *compiled, wf_device_state *device, const
     return status;
 }
 
+static wf_status check_chip(const wf_compiled *compiled, const wf_device_state *device)
+{
+    if (wf_same_chip(compiled->target, device->target))
+        return WF_OK;
+    return wf_fail(WF_ERR_UNSUPPORTED,
+                   "the program is for %s, but %s is a %s; compile for wf_device_target()",
+                   wf_compiled_target(compiled), device->name, device->target->name);
+}
+
 static wf_status choose_variant(wf_program_handle *handle, wf_device_state *device, wf_binding *b)
 {
     wf_compiled *compiled = handle->compiled;
-    if (!wf_same_chip(compiled->target, device->target))
-        return wf_fail(WF_ERR_UNSUPPORTED,
-                       "the program is for %s, but %s is a %s; compile for wf_device_target()",
-                       wf_compiled_target(compiled), device->name, device->target->name);
+    WF_TRY(check_chip(compiled, device));
     wf_variant *planned;
     WF_TRY(wf_variant_for(handle, b->variant_id, b->dims, &planned));
     WF_TRY(wf_bind_variant(b, planned));
@@ -194,15 +201,91 @@ static wf_status launch_bound(wf_program_handle *handle, wf_device_state *device
     return device->target ? wf_run(device, b) : wf_evaluate(handle->compiled, b);
 }
 
+/* ---- Preparing ---- */
+
+static wf_status prepare_variant(wf_program_handle *handle, wf_device_state *device, wf_binding *b)
+{
+    WF_TRY(choose_variant(handle, device, b));
+    return load_and_run(device, b, false);
+}
+
+static wf_status check_range(const wf_binding *first)
+{
+    const int64_t *most = first->args.max_dims;
+    if (!first->args.dims && first->signature->dim_count)
+        return wf_fail(WF_ERR_ARGUMENT, "max_dims is set, so dims must give the smallest value of each dim");
+    for (uint32_t i = 0; i < first->signature->dim_count; i++)
+        if (most[i] < first->dims[i])
+            return wf_fail(WF_ERR_ARGUMENT,
+                           "dim %s runs from %" PRId64 " to %" PRId64 "; max_dims cannot be below dims",
+                           first->signature->dims[i].name, first->dims[i], most[i]);
+    return WF_OK;
+}
+
+/* Binds a corner of the range that starts at `first`. The trace may refuse a corner, as it does if two
+ * lengths together pass a cache's end, and still accept other dims of that variant. wf_unbind is due. */
+static wf_status bind_corner(wf_binding *b, const wf_binding *first, int corner, bool *accepted)
+{
+    const wf_signature *s = first->signature;
+    int64_t dims[WF_MAX_DIMS];
+    wf_range_corner(s, first->dims, first->args.max_dims, corner, dims);
+    b->args = first->args;
+    wf_status status = wf_bind_dims(b, s, dims, s->dim_count);
+    *accepted = status == WF_OK;
+    if (!*accepted && status != WF_ERR_SHAPE)
+        return status;
+    b->variant_id = wf_choose_variant(s, b->dims, b->values) | (first->variant_id & WF_VARIANT_UNALIGNED);
+    return WF_OK;
+}
+
+/* No launch has these dims, so they are not tuned at. Their workspace, if they have one, covers the dims
+ * below. */
+static wf_status prepare_refused(wf_program_handle *handle, wf_device_state *device, wf_binding *b)
+{
+    wf_variant *variant = handle->compiled->variants[b->variant_id];
+    if (wf_bind_variant(b, variant) != WF_OK || b->args.workspace)
+        b->workspace_bytes = 0;
+    return load_and_run(device, b, false);
+}
+
+static wf_status prepare_range(wf_program_handle *handle, wf_device_state *device, const wf_binding *first)
+{
+    bool wanted[WF_VARIANT_IDS] = {0}, accepted;
+    wf_binding b;
+    wf_status status = WF_OK;
+    for (int corner = 0; corner < WF_RANGE_CORNERS && status == WF_OK; corner++) {
+        status = bind_corner(&b, first, corner, &accepted);
+        if (status == WF_OK)
+            wanted[b.variant_id] = true;
+        wf_unbind(&b);
+    }
+    if (status == WF_OK)
+        status = wf_add_variants(handle, wanted);
+    /* Largest first, so that the workspace seldom grows, and a variant is tuned where most of its work is. */
+    for (int corner = WF_RANGE_CORNERS - 1; corner >= 0 && status == WF_OK; corner--) {
+        status = bind_corner(&b, first, corner, &accepted);
+        if (status == WF_OK)
+            status = (accepted ? prepare_variant : prepare_refused)(handle, device, &b);
+        wf_unbind(&b);
+    }
+    return status;
+}
+
 static wf_status prepare_bound(wf_program_handle *handle, wf_device_state *device, wf_binding *b)
 {
     if (b->args.buffers)
         WF_TRY(wf_bind_arguments(b, device->target));
+    if (b->args.max_dims)
+        WF_TRY(check_range(b));
     if (!device->target)
         return WF_OK;
-    WF_TRY(choose_variant(handle, device, b));
-    return load_and_run(device, b, false);
+    if (!b->args.max_dims)
+        return prepare_variant(handle, device, b);
+    WF_TRY(check_chip(handle->compiled, device));
+    return prepare_range(handle, device, b);
 }
+
+/* ---- The two calls ---- */
 
 static wf_status with_binding(wf_program *program, wf_device *device, const wf_launch_args *args,
                               wf_status (*act)(wf_program_handle *handle, wf_device_state *device,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/handle.h"
+#include "base/parallel.h"
 #include "runtime/modules.h"
 #include "runtime/public.h"
 
@@ -94,5 +95,29 @@ wf_status wf_variant_for(wf_program_handle *handle, int id, const int64_t *dims,
     wf_status status = add_variant(handle, id, dims);
     wf_claim_release(&compiled->lock);
     *variant = compiled->variants[id];
+    return status;
+}
+
+typedef struct {
+    wf_program_handle *handle;
+    int ids[WF_VARIANT_IDS];
+} missing_variants;
+
+static wf_status add_missing(void *argument, size_t number)
+{
+    const missing_variants *missing = argument;
+    return add_variant(missing->handle, missing->ids[number], NULL);
+}
+
+wf_status wf_add_variants(wf_program_handle *handle, const bool wanted[WF_VARIANT_IDS])
+{
+    missing_variants missing = {.handle = handle};
+    size_t count = 0;
+    wf_claim_take(&handle->compiled->lock);
+    for (int id = 0; id < WF_VARIANT_IDS; id++)
+        if (wanted[id] && !handle->compiled->variants[id])
+            missing.ids[count++] = id;
+    wf_status status = wf_in_parallel(count, add_missing, &missing);
+    wf_claim_release(&handle->compiled->lock);
     return status;
 }

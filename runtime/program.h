@@ -53,7 +53,7 @@ typedef struct {
 } wf_origin;
 
 /* What only a program that came from a trace can do. The runtime-only library has none of it. `obtain` and
- * `tune` are called with its lock held. */
+ * `tune` are called with its lock held, and `obtain` may run on several threads, each for its own id. */
 typedef struct {
     wf_status (*obtain)(wf_compiled *compiled, int id, const int64_t *dims, wf_variant **variant,
                         wf_origin *origin);
@@ -104,5 +104,7 @@ static inline bool wf_same_code(const wf_executable *a, const wf_executable *b)
 wf_status wf_program_new(wf_compiled *compiled, wf_program **program, wf_program_handle **handle);
 /* The variant with this id, which is built if need be. `dims` only go into the reason for that. */
 wf_status wf_variant_for(wf_program_handle *handle, int id, const int64_t *dims, wf_variant **variant);
+/* Builds those of the wanted variants that are missing, in parallel. */
+wf_status wf_add_variants(wf_program_handle *handle, const bool wanted[WF_VARIANT_IDS]);
 
 #endif

@@ -127,3 +127,51 @@ void wf_typical_dims(const wf_signature *s, int id, int64_t dims[WF_MAX_DIMS])
     if (length != WF_LENGTH_ANY && length != length_class(s, dims))
         move_dims(s, s->rule.length_dims, lengths[length].typical, dims);
 }
+
+/* ---- Ranges ---- */
+
+/* Makes the product of the chosen dims as large as `most` lets it be, up to `end`. */
+static void raise_dims(const wf_signature *s, uint64_t chosen, const int64_t *least, const int64_t *most,
+                       int64_t end, int64_t *dims)
+{
+    for (uint32_t i = 0; i < s->dim_count; i++)
+        if (chosen >> i & 1)
+            dims[i] = least[i] || !most[i] ? least[i] : 1;
+    bool fits = product(s, chosen, dims) <= end;
+    for (uint32_t i = 0; i < s->dim_count; i++) {
+        if (!(chosen >> i & 1))
+            continue;
+        int64_t others = product(s, chosen & ~(UINT64_C(1) << i), dims);
+        dims[i] = !fits ? least[i] : others && end / others < most[i] ? end / others : most[i];
+    }
+}
+
+/* Makes it as small as `least` lets it be, while it stays above `floor`. */
+static void lower_dims(const wf_signature *s, uint64_t chosen, const int64_t *least, int64_t floor,
+                       int64_t *dims)
+{
+    for (uint32_t i = 0; i < s->dim_count && product(s, chosen, dims) > floor; i++) {
+        if (!(chosen >> i & 1))
+            continue;
+        int64_t needed = floor < 0 ? 0 : floor / product(s, chosen & ~(UINT64_C(1) << i), dims) + 1;
+        dims[i] = needed > least[i] ? needed : least[i];
+    }
+}
+
+void wf_range_corner(const wf_signature *s, const int64_t *least, const int64_t *most, int corner,
+                     int64_t dims[WF_MAX_DIMS])
+{
+    bool largest = corner % 2;
+    int batch = WF_BATCH_TINY + corner / 2 % (WF_BATCH_CLASSES - 1),
+        length = 1 + corner / 2 / (WF_BATCH_CLASSES - 1);
+    const wf_variant_rule *rule = &s->rule;
+    for (uint32_t i = 0; i < s->dim_count; i++)
+        dims[i] = largest ? most[i] : least[i];
+    raise_dims(s, rule->batch_dims, least, most, batch < WF_BATCH_HUGE ? rule->batch_ends[batch] : INT64_MAX,
+               dims);
+    raise_dims(s, rule->length_dims, least, most, lengths[length].end, dims);
+    if (largest)
+        return;
+    lower_dims(s, rule->batch_dims, least, batch > WF_BATCH_TINY ? rule->batch_ends[batch - 1] : -1, dims);
+    lower_dims(s, rule->length_dims, least, length > 1 ? lengths[length - 1].end : -1, dims);
+}

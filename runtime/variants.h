@@ -41,6 +41,12 @@ int wf_choose_variant(const wf_signature *signature, const int64_t *dims, const 
 /* The dims that a variant is tuned for. They depend on the trace alone, never on a launch, so a result's bits
  * do not depend on which launch came first. */
 void wf_typical_dims(const wf_signature *signature, int id, int64_t dims[WF_MAX_DIMS]);
+/* The corners of a range of dims: for each pair of classes, the smallest and the largest dims that the range
+ * has in it. Between them they meet the range's variants. Where it has none, a corner falls in other classes.
+ */
+enum { WF_RANGE_CORNERS = 2 * (WF_BATCH_CLASSES - 1) * (WF_LENGTH_CLASSES - 1) };
+void wf_range_corner(const wf_signature *signature, const int64_t *least, const int64_t *most, int corner,
+                     int64_t dims[WF_MAX_DIMS]);
 /* Whether any launch can ask for the variant. */
 bool wf_variant_exists(const wf_signature *signature, const wf_target *target, int id);
 const char *wf_variant_name(int id);

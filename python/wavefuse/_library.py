@@ -84,6 +84,7 @@ class LaunchArgs(Sized):
         ("workspace", c_void_p),
         ("workspace_bytes", c_size_t),
         ("simulation", c_void_p),
+        ("max_dims", POINTER(c_int64)),
     )
 
 
@@ -249,6 +250,7 @@ def _declare() -> None:
         "compile": (status, p, p, p),
         "program_free": (None, p),
         "launch": (status, p, p, p),
+        "prepare": (status, p, p, p),
         "inspect": (status, p, p, c_size_t, p),
         "explain": (status, p, p, c_size_t, p),
         "show": (status, p, p, c_size_t, c_int, p, p),

@@ -214,6 +214,20 @@ class Program:
             raise TypeError(f"the program has no dim or scalar {name!r}")
         return Variant(self, [dims.get(dim.name, dim.default) for dim in self.dims])
 
+    def prepare(self, device: str | None = None, /, **dims: int | range) -> None:
+        """Compiles and loads all that calls need at these dims, each a number or a range."""
+        for name in dims.keys() - {dim.name for dim in self.dims}:
+            raise TypeError(f"the program has no dim {name!r}")
+        given = [dims.get(dim.name, dim.default) for dim in self.dims]
+        ranges = [each if isinstance(each, range) else range(each, each + 1) for each in given]
+        if not all(ranges):
+            return
+        args = LaunchArgs(dim_count=len(ranges))
+        if ranges:
+            args.dims = c_array(c_int64, [min(each[0], each[-1]) for each in ranges])
+            args.max_dims = c_array(c_int64, [max(each[0], each[-1]) for each in ranges])
+        lib.wf_prepare(self._handle, devices.device(device or self._host_device()).handle, byref(args))
+
     def bind(self, device: str | None = None, /, **parameters: Any) -> Callable[..., tuple[Any, ...]]:
         """A function from the input arrays to a tuple of the outputs, at these dims and scalars."""
         scalars = [s.dtype.number(parameters.pop(s.name, s.default)) for s in self.scalars]

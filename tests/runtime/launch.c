@@ -211,6 +211,82 @@ static void devices_are_named_with_care(void)
     wf_device_close(device);
 }
 
+/* ---- A range of dims ---- */
+
+#define CHAT "dim n = 1\ndim past = 512\nx = input f32[n, past + n]\noutput y = softmax(x)\n"
+#define MAX_DIMS(...) \
+    .max_dims = (int64_t[]) { __VA_ARGS__ }
+
+static size_t compiles_at(wf_program *program, const int64_t *dims, size_t count)
+{
+    wf_program_info *info;
+    MUST(wf_inspect(program, dims, count, &info));
+    size_t compiles = info->compile_count;
+    wf_free(info);
+    return compiles;
+}
+
+static void a_prepared_chat_never_compiles(void)
+{
+    wf_program *chat = compile(CHAT, "gfx942", WF_NO_CACHE), *stepwise = compile(CHAT, "gfx942", WF_NO_CACHE);
+    OK(wf_prepare(chat, sim, ARGS(DIMS(1, 0), MAX_DIMS(16, 2000))));
+    CHECK_EQ(compiles_at(chat, NULL, 0), 6); /* two batches by three lengths */
+    for (int64_t n = 1; n <= 16; n++)
+        for (int64_t past = 0; past <= 2000; past++)
+            OK(wf_prepare(chat, sim, ARGS(DIMS(n, past))));
+    CHECK_EQ(compiles_at(chat, NULL, 0), 6);
+
+    char *code[2];
+    size_t bytes[2];
+    MUST(wf_show(chat, (int64_t[]){9, 1999}, 2, WF_VIEW_CODE, &code[0], &bytes[0]));
+    MUST(wf_show(stepwise, (int64_t[]){9, 1999}, 2, WF_VIEW_CODE, &code[1], &bytes[1]));
+    CHECK(bytes[0] == bytes[1] && memcmp(code[0], code[1], bytes[0]) == 0);
+    wf_free(code[0]);
+    wf_free(code[1]);
+    wf_program_free(stepwise);
+    wf_program_free(chat);
+}
+
+static void expect_range(const char *text, const wf_launch_args *range, size_t compiles)
+{
+    wf_program *program = compile(text, "gfx942", WF_NO_CACHE);
+    OK(wf_prepare(program, sim, range));
+    CHECK_EQ(compiles_at(program, NULL, 0), compiles);
+    wf_program_free(program);
+}
+
+static void a_range_meets_its_variants_and_no_more(void)
+{
+    expect_range(SCALE_ROWS, ARGS(DIMS(5), MAX_DIMS(8192)), 2);
+    expect_range(SCALE_ROWS, ARGS(DIMS(8192), MAX_DIMS(1 << 27)), 3); /* large; huge; huge and wide */
+    expect_range("dim b = 1\ndim t = 1\nx = input f32[b, t, 8]\noutput y = neg(x)\n",
+                 ARGS(DIMS(0, 0), MAX_DIMS(3, 200)), 3);
+    /* The largest corner passes the cache's end. */
+    expect_range("dim n = 1\ndim past = 0\nc = input f32[300, 8]\noutput y = neg(slice(c, axis=0, "
+                 "start=past, stop=past + n))\n",
+                 ARGS(DIMS(1, 0), MAX_DIMS(200, 299)), 2);
+}
+
+static void a_bad_range_is_refused(void)
+{
+    wf_program *p = compile(SCALE_ROWS, "gfx942", WF_NO_CACHE);
+    REFUSED(wf_prepare(p, sim, ARGS(DIMS(9), MAX_DIMS(8))), WF_ERR_ARGUMENT, "dim n runs from 9 to 8");
+    REFUSED(wf_prepare(p, sim, ARGS(MAX_DIMS(8))), WF_ERR_ARGUMENT, "dims must give the smallest");
+    REFUSED(wf_prepare(p, sim, ARGS(DIMS(1), MAX_DIMS(INT64_MAX))), WF_ERR_LIMIT, "overflows");
+    CHECK_EQ(compiles_at(p, NULL, 0), 1);
+    OK(wf_prepare(p, ref, ARGS(DIMS(1), MAX_DIMS(8))));
+    wf_program_free(p);
+
+    /* A caller's workspace must do for the whole range. */
+    p = compile(LONG_SUM, "gfx942", 0);
+    size_t bytes = inspect(p, 1)->workspace_bytes;
+    void *workspace = malloc(bytes);
+    REFUSED(wf_prepare(p, sim, ARGS(DIMS(1), MAX_DIMS(4), .workspace = workspace, .workspace_bytes = bytes)),
+            WF_ERR_ARGUMENT, "the workspace has");
+    free(workspace);
+    wf_program_free(p);
+}
+
 static void workspace_is_kept_or_supplied(void)
 {
     wf_program *p = compile(LONG_SUM, "gfx942", 0);
@@ -343,6 +419,9 @@ int main(void)
     structs_of_other_versions_work();
     bad_handles_get_a_status();
     devices_are_named_with_care();
+    a_prepared_chat_never_compiles();
+    a_range_meets_its_variants_and_no_more();
+    a_bad_range_is_refused();
     workspace_is_kept_or_supplied();
     scalars_reach_kernels_as_the_reference_reads_them();
     the_hosts_float_mode_changes_nothing(sim);
