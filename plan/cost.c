@@ -4,12 +4,16 @@
 #include <math.h>
 
 /* Fitted to timings on an H100 (docs/cost-model.md), and taken to hold for every chip. */
-static const double OF_PEAK_BANDWIDTH = 0.9;
-static const double ROUND_TRIP_SECONDS = 0.7e-6;
-static const double BARRIER_CYCLES = 120;
-static const double DEPENDENT_CYCLES = 4;       /* from one instruction of a wave to its next */
-static const double CACHE_BYTES_PER_CYCLE = 32; /* from the L2 to one compute unit */
-static const double OVERLAP = 4;                /* the norm in which the bounds add up */
+static const double OF_PEAK_BANDWIDTH = 0.89, OF_PEAK_ISSUE = 0.88;
+static const double ROUND_TRIP_SECONDS = 0.4e-6, CACHED_TRIP_SECONDS = 0.1e-6;
+static const double BARRIER_CYCLES = 40;
+static const double DEPENDENT_CYCLES = 2.8; /* from one instruction of a wave to its next, at the least */
+/* For one compute unit: */
+static const double GROUP_CYCLES = 160; /* from the start of one workgroup to the next */
+static const double REQUEST_CYCLES = 0.6;
+static const double LOADED_BYTES_PER_CYCLE = 39, STORED_BYTES_PER_CYCLE = 33; /* from and to the L2 cache */
+/* The share of a workgroup's life for which the chip is filling or draining. */
+static const double RAGGED_ENDS = 0.2;
 
 double wf_groups_per_unit(const wf_target *target, const wf_demand *d)
 {
@@ -20,28 +24,39 @@ double wf_groups_per_unit(const wf_target *target, const wf_demand *d)
     return fmax(1, d->lds_bytes ? fmin(groups, floor((double)target->lds_per_unit / d->lds_bytes)) : groups);
 }
 
+static double cache_cycles(const wf_demand *d)
+{
+    return d->cache_bytes / LOADED_BYTES_PER_CYCLE + d->stored_bytes / STORED_BYTES_PER_CYCLE;
+}
+
+static double issue_cycles(const wf_target *target)
+{
+    return target->wave_size / (OF_PEAK_ISSUE * target->simd_lanes);
+}
+
 wf_estimate wf_estimate_demand(const wf_target *target, const wf_demand *d)
 {
     double groups = fmax(d->groups, 1), waves = ceil((double)d->block / target->wave_size);
     double on_busiest = ceil(groups / target->compute_units), at_once = wf_groups_per_unit(target, d);
     double unit_seconds = on_busiest / groups / target->clock_hz; /* for one cycle of the grid's total */
     double simds = fmin(target->simds, waves * fmin(on_busiest, at_once));
-    double issue_cycles = (double)target->wave_size / target->simd_lanes;
-    double life = d->round_trips * ROUND_TRIP_SECONDS +
-                  (d->barriers * BARRIER_CYCLES + d->instructions / (groups * waves) * DEPENDENT_CYCLES) /
-                      target->clock_hz;
+    double own_cycles = d->instructions / (groups * waves) * fmax(DEPENDENT_CYCLES, issue_cycles(target));
+    double life = d->round_trips * ROUND_TRIP_SECONDS + d->cached_trips * CACHED_TRIP_SECONDS +
+                  (d->barriers * BARRIER_CYCLES + own_cycles) / target->clock_hz;
 
     wf_estimate e = {.fill = fmin(groups / target->compute_units, at_once) * waves /
                              (target->simds * target->max_waves)};
     e.each[WF_BOUND_MEMORY] = fmax(d->memory_bytes / (OF_PEAK_BANDWIDTH * target->bytes_per_second),
-                                   fmax(d->cache_bytes / CACHE_BYTES_PER_CYCLE, d->requests) * unit_seconds);
-    e.each[WF_BOUND_VECTOR] = d->instructions * issue_cycles / simds * unit_seconds;
+                                   fmax(cache_cycles(d), d->requests * REQUEST_CYCLES) * unit_seconds);
+    e.each[WF_BOUND_VECTOR] = d->instructions * issue_cycles(target) / simds * unit_seconds;
     e.each[WF_BOUND_MATRIX] = d->matrix_cycles / simds * unit_seconds;
     e.each[WF_BOUND_LDS] = d->lds_cycles * unit_seconds;
-    e.each[WF_BOUND_LATENCY] = fmax(1, on_busiest / at_once) * life;
+    e.each[WF_BOUND_LATENCY] =
+        fmax(fmax(1, on_busiest / at_once) * life, on_busiest * GROUP_CYCLES / target->clock_hz);
+    /* Bounds overlap, but not fully where two are close: they add up as fourth powers. */
     for (wf_bound b = 0; b < WF_BOUND_COUNT; b++)
-        e.seconds += pow(e.each[b], OVERLAP);
-    e.seconds = WF_LAUNCH_SECONDS + pow(e.seconds, 1 / OVERLAP);
+        e.seconds += e.each[b] * e.each[b] * e.each[b] * e.each[b];
+    e.seconds = WF_LAUNCH_SECONDS + RAGGED_ENDS * life + sqrt(sqrt(e.seconds));
     e.each[WF_BOUND_LATENCY] += WF_LAUNCH_SECONDS;
     for (wf_bound b = 0; b < WF_BOUND_COUNT; b++)
         e.bound = e.each[b] > e.each[e.bound] ? b : e.bound;
@@ -50,12 +65,12 @@ wf_estimate wf_estimate_demand(const wf_target *target, const wf_demand *d)
 
 double wf_score(const wf_target *target, const wf_demand *demands, int count)
 {
-    const double DOUBLING_CODE = 8000, WEIGHT_OF_WORK = 0.12, GROUP_CYCLES = 16;
+    const double DOUBLING_CODE = 10000, WEIGHT_OF_WORK = 0.12, WORK_OF_A_GROUP = 16;
     double seconds = 0, cycles = 0, code = 0;
     for (const wf_demand *d = demands; d < demands + count; d++) {
         seconds += wf_estimate_demand(target, d).seconds;
-        cycles += d->instructions * target->wave_size / (target->simd_lanes * target->simds) + d->requests +
-                  d->cache_bytes / CACHE_BYTES_PER_CYCLE + d->groups * GROUP_CYCLES;
+        cycles += d->instructions * issue_cycles(target) / target->simds + d->requests + cache_cycles(d) +
+                  d->groups * WORK_OF_A_GROUP;
         code = fmax(code, d->code);
     }
     return seconds * pow(cycles, WEIGHT_OF_WORK) * (1 + code / DOUBLING_CODE);
@@ -63,7 +78,7 @@ double wf_score(const wf_target *target, const wf_demand *demands, int count)
 
 double wf_cached_share(const wf_target *target, double bytes)
 {
-    return fmin(1, fmax(0, 1.5 - 2 * bytes / (double)target->cache_bytes));
+    return fmin(1, fmax(0, 1.4 - 2.2 * bytes / (double)target->cache_bytes));
 }
 
 void wf_add_demand(wf_demand *total, const wf_demand *more)
@@ -72,6 +87,7 @@ void wf_add_demand(wf_demand *total, const wf_demand *more)
     total->distinct_bytes += more->distinct_bytes;
     total->memory_bytes += more->memory_bytes;
     total->cache_bytes += more->cache_bytes;
+    total->stored_bytes += more->stored_bytes;
     total->requests += more->requests;
     total->instructions += more->instructions;
     total->matrix_cycles += more->matrix_cycles;
@@ -81,6 +97,7 @@ void wf_add_demand(wf_demand *total, const wf_demand *more)
     total->registers = more->registers > total->registers ? more->registers : total->registers;
     total->lds_bytes = more->lds_bytes > total->lds_bytes ? more->lds_bytes : total->lds_bytes;
     total->round_trips += share * (more->round_trips - total->round_trips);
+    total->cached_trips += share * (more->cached_trips - total->cached_trips);
     total->barriers += share * (more->barriers - total->barriers);
     total->code += more->code;
 }

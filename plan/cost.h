@@ -10,27 +10,27 @@
 typedef struct wf_demand {
     double distinct_bytes; /* the cache lines that are read, and those that are written */
     double memory_bytes;   /* what memory moves: those, less what is cached, and more what is fetched twice */
-    double cache_bytes;    /* all that passes between the L2 cache and the compute units */
-    double requests;       /* to the first-level caches: one for each line that a wave's access touches */
-    double instructions;   /* vector instructions that waves issue */
-    double matrix_cycles;  /* for which they keep one SIMD's matrix pipe busy */
-    double lds_cycles;     /* for which they keep one compute unit's LDS busy */
+    double cache_bytes;    /* that pass from the L2 cache to the compute units */
+    double stored_bytes; /* that pass the other way. Each instruction sends all the sectors that it touches */
+    double requests;     /* to the first-level caches: one for each line that a wave's access touches */
+    double instructions; /* vector instructions that waves issue */
+    double matrix_cycles; /* for which they keep one SIMD's matrix pipe busy */
+    double lds_cycles;    /* for which they keep one compute unit's LDS busy */
 
     double groups;
     int block;
-    int registers, lds_bytes;     /* that a thread and a workgroup hold */
-    double round_trips, barriers; /* that one workgroup waits for, one after another */
-    double code;                  /* roughly, the kernel's instructions */
+    int registers, lds_bytes;                   /* that a thread and a workgroup hold */
+    double round_trips, cached_trips, barriers; /* that one workgroup waits for, one after another */
+    double code;                                /* roughly, the kernel's instructions */
 } wf_demand;
 
 /* One step's part of a demand, and how many values it works out. */
 typedef struct {
-    double values, instructions, requests, cache_bytes;
+    double values, instructions, requests, cache_bytes, stored_bytes;
 } wf_step_demand;
 
 enum { WF_BASE_REGISTERS = 16 }; /* for indices and addresses */
-#define WF_LAUNCH_SECONDS 1.2e-6
-#define WF_CACHED_TRIP 0.5 /* a round trip to the cache, as a share of one to memory */
+#define WF_LAUNCH_SECONDS 1.55e-6
 
 #define WF_BOUNDS(X) \
     X(MEMORY, "memory") X(VECTOR, "vector") X(MATRIX, "matrix") X(LDS, "lds") X(LATENCY, "latency")

@@ -315,14 +315,29 @@ static double access_width(const wf_profile *profile, uint32_t number, const wf_
         elements = values * m->stride;
         align = aligned_to(aligned_to(m->align, elements), m->run > period ? period * m->stride : 0);
         align = own->neighbours > 1 && m->stride > 1 ? align : aligned_to(align, (double)step->index->offset);
-        if (own->along[!side].stride == elements) /* the thread's rows follow one another */
+        if (own->along[!side].stride == elements &&
+            sweep->sides[!side].vector > 1) { /* its rows follow one another */
             elements *= sweep->sides[!side].vector;
+            align = aligned_to(WIDEST_ACCESS, elements);
+        }
     }
     if (sweep->shifted)
         align = profile->plan->facts[number].aligned ? WIDEST_ACCESS : 1;
     if (!profile->target->unaligned_access)
         elements = profile->s->request->unaligned ? 1 : fmin(elements, align);
     return fmin(WIDEST_ACCESS, elements * bytes);
+}
+
+/* What one store costs the L2 cache, in bytes. Nothing merges stores on their way, so each pays for every
+ * line that it touches, and dearly for sectors that it writes in part. */
+static double stored_bytes(const pattern *one, double sector, double start)
+{
+    const double PER_LINE = 128, PER_MISSING_BYTE = 0.3;
+    double bytes = one->bytes;
+    for (int i = 0; i < one->count; i++)
+        bytes *= one->repeats[i].times;
+    double missing = fmax(0, sector * lines_of(one, sector, fmin(start, sector)) - bytes);
+    return bytes + PER_MISSING_BYTE * missing + PER_LINE * lines_of(one, REQUEST_BYTES, start);
 }
 
 static void sweep_access(const wf_profile *profile, uint32_t number, const wf_sweep *sweep, double values,
@@ -343,7 +358,9 @@ static void sweep_access(const wf_profile *profile, uint32_t number, const wf_sw
     each->instructions += accesses + ADDRESS_INSTRUCTIONS;
     each->requests = accesses * fmin(lines_of(&one, REQUEST_BYTES, start),
                                      ceil(own->distinct_bytes * own->neighbours / REQUEST_BYTES));
-    if (own->distinct_bytes * own->neighbours > FIRST_LEVEL_BYTES)
+    if (wf_writes(&profile->plan->steps.at[number]))
+        each->stored_bytes = accesses * stored_bytes(&one, sector, start);
+    else if (own->distinct_bytes * own->neighbours > FIRST_LEVEL_BYTES)
         each->cache_bytes = sector * lines_of(&all, sector, fmin(start, sector)) / own->neighbours;
 }
 
@@ -361,6 +378,7 @@ void wf_sweep_step(const wf_profile *profile, uint32_t number, const wf_sweep *s
         sweep_access(profile, number, sweep, values, &each);
     patches *= own->share;
     demand->instructions += patches * each.instructions;
+    demand->stored_bytes += patches * each.stored_bytes;
     demand->requests += patches * each.requests;
     demand->cache_bytes += patches * each.cache_bytes;
     if (profile->by_step) {

@@ -165,7 +165,7 @@ static wf_demand demand_of(const wf_profile *profile, const wf_geometry *g)
         loaded += step->kind == WF_STEP_LOAD ? wf_dtypes[step->dtype].bytes : 0;
     }
     d.instructions += waves * THREAD_INSTRUCTIONS;
-    d.round_trips *= 1 + tails * map->unroll;
+    d.cached_trips = profile->depth * tails * map->unroll;
     d.registers = WF_BASE_REGISTERS + map->vector * (2 + loaded * map->unroll * map->parts / 4);
     d.code = d.instructions / waves;
     return d;

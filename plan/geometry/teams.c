@@ -107,7 +107,7 @@ static double lost_share(const wf_workload *w, const wf_team_layout *t, const wf
     double bytes = at_once * w->row_bytes, cache = (double)w->profile.target->cache_bytes;
     /* The second pass of a split starts where the first ended, so it finds a part of any amount. */
     return 1 -
-           fmax(wf_cached_share(w->profile.target, bytes), t->g->splits > 1 ? fmin(1, cache / 2 / bytes) : 0);
+           fmax(wf_cached_share(w->profile.target, bytes), t->g->splits > 1 ? fmin(1, cache / 4 / bytes) : 0);
 }
 
 static void add_steps(const wf_workload *w, const wf_team_layout *t, double waves, double chunks,
@@ -176,11 +176,17 @@ wf_demand wf_team_demand(const wf_workload *w, const wf_team_layout *t)
         per_row += sweeps * rounds * (LOOP_INSTRUCTIONS + w->online * REBASE_INSTRUCTIONS);
     d.instructions += waves * t->rows_per_team * per_row;
     d.barriers = t->rows_per_team * combines * t->combine_barriers;
-    d.round_trips = profile->depth + (t->rows_per_team - 1) / 2 + (t->pass > 0 && (rounds > 1 || !sweeps));
+    /* A load waits for memory only if its lines are new. */
+    double trips = profile->depth + (t->rows_per_team - 1) / 2,
+           fresh = fmin(1, 2 * d.memory_bytes / fmax(1, d.cache_bytes));
     if (team->in_registers)
-        d.round_trips += fetched_at_once ? 0 : team->unroll / 2.0;
+        trips += fetched_at_once ? 0 : team->unroll / 2.0;
     else if (sweeps)
-        d.round_trips += rounds * (1 + (sweeps - 1) * WF_CACHED_TRIP) - 1 + (t->tail_pieces > 0) * sweeps;
+        trips += rounds - 1;
+    d.round_trips = fresh * trips;
+    d.cached_trips = (1 - fresh) * trips + (t->pass > 0 && (rounds > 1 || !sweeps));
+    if (!team->in_registers && sweeps)
+        d.cached_trips += rounds * (sweeps - 1) + (t->tail_pieces > 0) * sweeps;
     d.code =
         (double)w->work * (held + 4 * t->tail_pieces) * (team->in_registers ? 1 : w->streamed_passes + 1);
     return d;

@@ -56,9 +56,11 @@ static wf_demand demand_of(const wf_profile *profile, const wf_geometry *g)
     }
     d.requests *= tiles;
     d.cache_bytes *= tiles;
+    d.stored_bytes *= tiles;
     d.code = d.instructions / waves;
     d.instructions += waves * THREAD_INSTRUCTIONS * (1 + (1 - whole) * square);
-    d.round_trips = profile->depth * (1 + (1 - whole) * square * WF_CACHED_TRIP); /* an edge goes singly */
+    d.round_trips = profile->depth;
+    d.cached_trips = profile->depth * (1 - whole) * square; /* an edge goes an element at a time */
     d.registers = WF_BASE_REGISTERS + square * (loaded + 2) / 4;
     return d;
 }
