@@ -10,10 +10,12 @@ static const double BARRIER_CYCLES = 40;
 static const double DEPENDENT_CYCLES = 2.8; /* from one instruction of a wave to its next, at the least */
 /* For one compute unit: */
 static const double GROUP_CYCLES = 160; /* from the start of one workgroup to the next */
-static const double REQUEST_CYCLES = 0.6;
+static const double REQUEST_CYCLES = 0.85;
 static const double LOADED_BYTES_PER_CYCLE = 39, STORED_BYTES_PER_CYCLE = 33; /* from and to the L2 cache */
 /* The share of a workgroup's life for which the chip is filling or draining. */
 static const double RAGGED_ENDS = 0.2;
+/* The time that memory idles if a compute unit holds just one workgroup that stalls. */
+static const double STALLED_SHARE = 0.2;
 
 double wf_groups_per_unit(const wf_target *target, const wf_demand *d)
 {
@@ -48,6 +50,7 @@ wf_estimate wf_estimate_demand(const wf_target *target, const wf_demand *d)
                              (target->simds * target->max_waves)};
     e.each[WF_BOUND_MEMORY] = fmax(d->memory_bytes / (OF_PEAK_BANDWIDTH * target->bytes_per_second),
                                    fmax(cache_cycles(d), d->requests * REQUEST_CYCLES) * unit_seconds);
+    e.each[WF_BOUND_MEMORY] *= 1 + d->stalls * STALLED_SHARE / (at_once * at_once);
     e.each[WF_BOUND_VECTOR] = d->instructions * issue_cycles(target) / simds * unit_seconds;
     e.each[WF_BOUND_MATRIX] = d->matrix_cycles / simds * unit_seconds;
     e.each[WF_BOUND_LDS] = d->lds_cycles * unit_seconds;
@@ -99,6 +102,7 @@ void wf_add_demand(wf_demand *total, const wf_demand *more)
     total->round_trips += share * (more->round_trips - total->round_trips);
     total->cached_trips += share * (more->cached_trips - total->cached_trips);
     total->barriers += share * (more->barriers - total->barriers);
+    total->stalls |= more->stalls;
     total->code += more->code;
 }
 

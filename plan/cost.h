@@ -21,7 +21,8 @@ typedef struct wf_demand {
     int block;
     int registers, lds_bytes;                   /* that a thread and a workgroup hold */
     double round_trips, cached_trips, barriers; /* that one workgroup waits for, one after another */
-    double code;                                /* roughly, the kernel's instructions */
+    bool stalls; /* a workgroup has no load in flight while it waits at its barriers */
+    double code; /* roughly, the kernel's instructions */
 } wf_demand;
 
 /* One step's part of a demand, and how many values it works out. */

@@ -216,10 +216,14 @@ static void share_lines(wf_profile *profile, uint32_t number, const double *alon
     own->from_memory = slot.kind == WF_SLOT_TEMPORARY ? 1 - wf_cached_share(profile->target, span) : 1;
 }
 
-/* A load in one part of a concat is done only there. So is all else, if threads take the parts in turn. */
+/* A load in one part of a concat is done only there. So is all else if the emitter can tell the parts
+ * apart: a thread takes them in turn, or they alternate within a chunk. */
 static void find_shares(wf_profile *profile)
 {
     const wf_plan *plan = profile->plan;
+    bool told_apart = wf_parts(plan) > 1;
+    for (uint32_t i = 0; i < plan->steps.count; i++)
+        told_apart |= plan->steps.at[i].kind == WF_STEP_BELOW && profile->steps[i].along[0].run <= 4;
     for (uint32_t i = plan->steps.count; i-- > 0;) {
         const wf_step *step = &plan->steps.at[i], *test = &plan->steps.at[step->args[0]];
         double share = profile->steps[i].share > 0 ? profile->steps[i].share : 1, first = share;
@@ -231,7 +235,9 @@ static void find_shares(wf_profile *profile)
         for (uint32_t a = 0; a < step->arity; a++)
             profile->steps[step->args[a]].share =
                 fmax(profile->steps[step->args[a]].share, is_concat ? arms[a] : share);
-        profile->steps[i].share = step->kind == WF_STEP_LOAD || wf_parts(plan) > 1 ? share : 1;
+        profile->steps[i].share = step->kind == WF_STEP_LOAD || told_apart ? share : 1;
+        if (told_apart && (is_concat || step->kind == WF_STEP_BELOW))
+            profile->steps[i].instructions = profile->steps[i].digits = 0;
     }
 }
 
@@ -332,7 +338,7 @@ static double access_width(const wf_profile *profile, uint32_t number, const wf_
  * line that it touches, and dearly for sectors that it writes in part. */
 static double stored_bytes(const pattern *one, double sector, double start)
 {
-    const double PER_LINE = 128, PER_MISSING_BYTE = 0.3;
+    const double PER_LINE = 128, PER_MISSING_BYTE = 1;
     double bytes = one->bytes;
     for (int i = 0; i < one->count; i++)
         bytes *= one->repeats[i].times;
@@ -361,7 +367,8 @@ static void sweep_access(const wf_profile *profile, uint32_t number, const wf_sw
     if (wf_writes(&profile->plan->steps.at[number]))
         each->stored_bytes = accesses * stored_bytes(&one, sector, start);
     else if (own->distinct_bytes * own->neighbours > FIRST_LEVEL_BYTES)
-        each->cache_bytes = sector * lines_of(&all, sector, fmin(start, sector)) / own->neighbours;
+        each->cache_bytes =
+            2 * sector * lines_of(&all, 2 * sector, fmin(start, 2 * sector)) / own->neighbours;
 }
 
 void wf_sweep_step(const wf_profile *profile, uint32_t number, const wf_sweep *sweep, double patches,

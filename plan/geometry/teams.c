@@ -175,6 +175,7 @@ wf_demand wf_team_demand(const wf_workload *w, const wf_team_layout *t)
     if (!team->in_registers)
         per_row += sweeps * rounds * (LOOP_INSTRUCTIONS + w->online * REBASE_INSTRUCTIONS);
     d.instructions += waves * t->rows_per_team * per_row;
+    d.stalls = team->in_registers && t->lds_bytes && t->rows_per_team == 1;
     d.barriers = t->rows_per_team * combines * t->combine_barriers;
     /* A load waits for memory only if its lines are new. */
     double trips = profile->depth + (t->rows_per_team - 1) / 2,

@@ -5,7 +5,14 @@
 
 #include <math.h>
 
-enum { TILE_THREADS = 64, LONGEST_SIDE = 8, MAX_UNROLLED_STEPS = 768, THREAD_INSTRUCTIONS = 30 };
+enum {
+    TILE_THREADS = 64,
+    LONGEST_SIDE = 8,
+    MAX_UNROLLED_STEPS = 768,
+    THREAD_INSTRUCTIONS = 30,
+    FEW_GROUPS = 16,
+    MOST_LOADED_BYTES = 128
+};
 
 /* An axis, other than the space's fastest, along which some tensor is contiguous. */
 static bool find_transposed_axis(wf_planner *p, const wf_plan *plan, wf_axis *axis)
@@ -59,8 +66,9 @@ static wf_demand demand_of(const wf_profile *profile, const wf_geometry *g)
     d.stored_bytes *= tiles;
     d.code = d.instructions / waves;
     d.instructions += waves * THREAD_INSTRUCTIONS * (1 + (1 - whole) * square);
-    d.round_trips = profile->depth;
-    d.cached_trips = profile->depth * (1 - whole) * square; /* an edge goes an element at a time */
+    /* An edge goes an element at a time. In a small grid, the slowest workgroup is what the launch takes. */
+    double waiting = whole < 1 && d.groups < FEW_GROUPS * profile->target->compute_units ? 1 : 1 - whole;
+    d.round_trips = profile->depth * (1 + waiting * square);
     d.registers = WF_BASE_REGISTERS + square * (loaded + 2) / 4;
     return d;
 }
@@ -113,10 +121,15 @@ void wf_propose_transpose(wf_planner *p, wf_plan *plan, wf_contest *contest)
     int longest = (int)wf_min(LONGEST_SIDE, wf_natural_vector(plan, WF_VAR_KEPT)), first[2];
     for (int i = 0; i < 2; i++)
         first[i] = (int)wf_min(longest, wf_typical(p->schedule, t->sides[i].axis.extent));
+    int widest = 1;
+    for (uint32_t i = 0; i < plan->steps.count; i++)
+        if (wf_is_access(&plan->steps.at[i]))
+            widest = (int)wf_max(widest, wf_dtypes[plan->steps.at[i].dtype].bytes);
     for (t->sides[0].vector = first[0]; t->sides[0].vector; t->sides[0].vector /= 2)
         for (t->sides[1].vector = first[1]; t->sides[1].vector; t->sides[1].vector /= 2) {
             int square = t->sides[0].vector * t->sides[1].vector;
-            if (square * plan->steps.count <= MAX_UNROLLED_STEPS || square == 1)
+            if (square == 1 ||
+                (square * plan->steps.count <= MAX_UNROLLED_STEPS && square * widest <= MOST_LOADED_BYTES))
                 offer_tiles(plan, &profile, sqrt(wf_narrowness(square, first[0] * first[1])), contest);
         }
 }

@@ -37,9 +37,14 @@ def time_function(timer: Any, function: Callable[..., Any], make: Callable[[], A
     ):
         torch._dynamo.reset()
         call = torch.compile(function, backend=how, dynamic=False, options=options)
-        got = _tensors(call(*sets[0]))
+        try:
+            got = _tensors(call(*sets[0]))
+        except torch._inductor.exc.InductorError:
+            return {"left": "Inductor cannot compile it"}
         if report.unfused:
-            return {"left": sorted({name for name, _ in report.unfused})}
+            return {
+                "left": ", ".join(sorted({f"`{name}`" for name, _ in report.unfused})) + " left to PyTorch"
+            }
         error = max(((a - b).norm() / b.norm()).item() for a, b in zip(got, want, strict=True))
         row[who] = {"error": error, "us": timer.device_us(call, sets)["median"]}
     return row | {"launches": sum(len(region.variant.launches) for region in report.regions)}
@@ -96,8 +101,8 @@ def render(data: Data) -> str:
         f"{faster[worst]:.2f} at worst ({worst}).",
     ]
     if data["left"]:
-        names = ", ".join(f"{name} (`{'`, `'.join(operators)}`)" for name, operators in data["left"].items())
-        parts.append(f"Not counted, since the backend leaves an operator to PyTorch: {names}.")
+        names = "; ".join(f"{name} ({why})" for name, why in data["left"].items())
+        parts.append(f"Not counted: {names}.")
     return "\n\n".join(parts + [f"{name} failed: {why}" for name, why in data["failures"].items()])
 
 

@@ -41,12 +41,11 @@ def measure_model(options: Namespace) -> Data:
         count = min(MOST_SETS, max(3, ROTATED_BYTES // variant.min_bytes))
         sets = [random_inputs(torch, variant.buffers) for _ in range(count)]
         call(*sets[0])
-        data["programs"][name] = [estimate_us(variant), timer.device_us(call, sets)["median"]]
+        data["programs"][name] = [
+            1e6 * sum(launch.seconds for launch in variant.estimates),
+            timer.device_us(call, sets)["median"],
+        ]
     return data
-
-
-def estimate_us(variant: Any) -> float:
-    return float(sum(launch.estimate_us for launch in variant.estimates))
 
 
 def render_model(data: Data) -> str:
