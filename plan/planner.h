@@ -125,6 +125,7 @@ void wf_narrow_selections(wf_planner *p);
 
 /* regroup.c: each rewrites the reductions of a plan, and says whether it found any to rewrite. */
 bool wf_write_out_reductions(wf_planner *p, const wf_plan *plan);
+bool wf_reorder_rows(wf_planner *p, const wf_plan *plan);
 bool wf_join_reductions(wf_planner *p, const wf_plan *plan);
 bool wf_split_reductions(wf_planner *p, const wf_plan *plan);
 bool wf_recentre_reductions(wf_planner *p, const wf_plan *plan);

@@ -166,7 +166,7 @@ bool wf_recentre_reductions(wf_planner *p, const wf_plan *plan)
     return !WF_SIZE_IS_DYNAMIC(plan->reduced) && for_reductions(p, plan, recentre, plan);
 }
 
-/* ---- A reduction in two levels, the first of them in the order of memory ---- */
+/* ---- Reductions in the order of memory ---- */
 
 /* The axes that the plan's space has in memory: those of `kept` and then those of `reduced`, each outermost
  * first. */
@@ -219,39 +219,71 @@ static bool choose_block(wf_planner *p, digits *d)
     return true;
 }
 
-static bool in_two_levels(composer *x, wf_ref ref, const void *how)
+/* Reduces axis `block` of the digits, with all axes in the order of their strides. */
+static wf_ref reduced_in_order(composer *x, const wf_node *node, const digits *d)
 {
-    const digits *d = how;
-    wf_node node = *node_of(x, ref);
     uint8_t order[WF_MAX_RANK] = {0}, back[WF_MAX_RANK] = {0};
     for (int i = 0; i < d->count; i++) {
         for (int j = 0; j < d->count; j++)
             back[i] += d->strides[j] > d->strides[i] || (d->strides[j] == d->strides[i] && j < i);
         order[back[i]] = (uint8_t)i;
     }
-    wf_ref terms = reshaped(x, axis_moved(x, node.args[0], node.axis, node.rank - 1), d->count, d->shape);
-    wf_ref blocks = permuted(x, reduced(x, node.op, permuted(x, terms, order), back[d->block]), back);
-    wf_size kept = wf_prim(x->p, ref)->elements;
-    wf_size shape[] = {kept,
+    wf_ref terms = reshaped(x, axis_moved(x, node->args[0], node->axis, node->rank - 1), d->count, d->shape);
+    return permuted(x, reduced(x, node->op, permuted(x, terms, order), back[d->block]), back);
+}
+
+/* The digits of the plan's first load that has them all; false if none does. */
+static bool find_digits(wf_planner *p, const wf_plan *plan, digits *d)
+{
+    for (uint32_t i = 0; i < plan->steps.count && plan->form == WF_REDUCTION_PLAN; i++) {
+        const wf_step *step = &plan->steps.at[i];
+        *d = (digits){0};
+        if (step->kind != WF_STEP_LOAD || !add_digits(p, step->index, WF_VAR_KEPT, plan->kept, d))
+            continue;
+        d->kept = d->block = d->count;
+        if (add_digits(p, step->index, WF_VAR_REDUCED, plan->reduced, d))
+            return true;
+    }
+    return false;
+}
+
+static bool reorder(composer *x, wf_ref ref, const void *how)
+{
+    wf_node node = *node_of(x, ref);
+    replace(x, ref, reduced_in_order(x, &node, how));
+    return true;
+}
+
+/* Neighbouring threads take neighbouring rows, which a permute may have moved far apart. */
+bool wf_reorder_rows(wf_planner *p, const wf_plan *plan)
+{
+    digits d;
+    bool in_order = true;
+    if (!find_digits(p, plan, &d) || d.count != d.kept + 1)
+        return false;
+    for (int i = 1; i < d.kept; i++)
+        in_order &= d.strides[i - 1] >= d.strides[i];
+    return !in_order && for_reductions(p, plan, reorder, &d);
+}
+
+static bool in_two_levels(composer *x, wf_ref ref, const void *how)
+{
+    const digits *d = how;
+    wf_node node = *node_of(x, ref);
+    wf_ref blocks = reduced_in_order(x, &node, d);
+    wf_size shape[] = {wf_prim(x->p, ref)->elements,
                        wf_size_product(x->p->sizes, node_of(x, blocks)->shape + d->kept, d->count - d->kept)};
     replace(x, ref, reduced(x, outer_op(node.op), reshaped(x, blocks, 2, shape), 1));
     return true;
 }
 
+/* For an axis that is scattered over memory, or a row that is read once for each pass. */
 bool wf_split_reductions(wf_planner *p, const wf_plan *plan)
 {
-    for (uint32_t i = 0; i < plan->steps.count; i++) {
-        const wf_step *step = &plan->steps.at[i];
-        digits d = {0};
-        if (plan->form != WF_REDUCTION_PLAN || step->kind != WF_STEP_LOAD ||
-            !add_digits(p, step->index, WF_VAR_KEPT, plan->kept, &d))
-            continue;
-        d.kept = d.count;
-        if (!add_digits(p, step->index, WF_VAR_REDUCED, plan->reduced, &d))
-            continue;
-        bool rereads = plan->passes > 1 && !plan->geometry.rows.team.in_registers;
-        return (d.count - d.kept > 1 || rereads) && choose_block(p, &d) &&
-               for_reductions(p, plan, in_two_levels, &d);
-    }
-    return false;
+    digits d;
+    if (!find_digits(p, plan, &d))
+        return false;
+    bool rereads = plan->passes > 1 && !plan->geometry.rows.team.in_registers;
+    return (d.count - d.kept > 1 || rereads) && choose_block(p, &d) &&
+           for_reductions(p, plan, in_two_levels, &d);
 }
