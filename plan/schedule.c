@@ -162,7 +162,6 @@ static wf_status plan_with(wf_schedule *schedule, const wf_request *request)
     return wf_verify_schedule(schedule);
 }
 
-/* Unfused, decoded weights would be written out, at many times their size. */
 static bool multiplies_blocks(const wf_dag *dag)
 {
     bool decodes = false;
@@ -179,10 +178,12 @@ static bool multiplies_blocks(const wf_dag *dag)
 static bool loses(const wf_schedule *fused, const wf_schedule *unfused)
 {
     const double MOST_TIME = 1.1, MOST_WORKSPACE = 1.5, TIME_FOR_WORKSPACE = 1.25,
-                 LAUNCHES_FOR_WORKSPACE = 32;
+                 LAUNCHES_FOR_WORKSPACE = 32, SMALL_WEIGHTS = 1 << 20;
     double workspace = (double)wf_size_at(fused->ix.sizes, fused->workspace_bytes, fused->dims);
-    if (workspace >
-        MOST_WORKSPACE * (double)wf_size_at(unfused->ix.sizes, unfused->workspace_bytes, fused->dims))
+    double plain_workspace = (double)wf_size_at(unfused->ix.sizes, unfused->workspace_bytes, fused->dims);
+    if (plain_workspace > workspace + SMALL_WEIGHTS && multiplies_blocks(fused->dag))
+        return false; /* decoded weights would be written out, at many times their size */
+    if (workspace > MOST_WORKSPACE * plain_workspace)
         return unfused->seconds <
                TIME_FOR_WORKSPACE * fused->seconds + LAUNCHES_FOR_WORKSPACE * WF_LAUNCH_SECONDS;
     return fused->seconds > MOST_TIME * unfused->seconds;
@@ -194,7 +195,7 @@ wf_status wf_plan_dag(wf_schedule *schedule)
     plain.flags |= WF_UNFUSED;
     WF_TRY(plan_with(schedule, schedule->request));
     /* A runner-up is there to be timed, whatever the model thinks of it. */
-    if (schedule->request->flags & WF_UNFUSED || plain.tuning || multiplies_blocks(schedule->dag))
+    if (schedule->request->flags & WF_UNFUSED || plain.tuning)
         return WF_OK;
     wf_schedule unfused;
     wf_schedule_init(&unfused, schedule->dag, &plain, schedule->arena);

@@ -7,6 +7,7 @@ enum {
     MAX_ELEMENTS = 32, /* that a thread holds of a row in registers, or has in flight of a streamed one */
     LONGEST_SUMMED_ROW = 8192,
     ROW_OF_LANES = 16,  /* lanes swap values cheaply within so many and across a wave, but not in between */
+    HEAVY_WORK = 40,    /* instructions for each element */
     SHARING_TEAMS = 16, /* fewer hardly pay for the barrier that sharing their operands takes */
     SHUFFLE_INSTRUCTIONS = 2,
     EXCHANGE_INSTRUCTIONS = 14 /* to combine the waves' results through LDS */
@@ -124,7 +125,7 @@ static void offer_in_registers(wf_workload *w, wf_geometry *g, wf_contest *conte
         if (unroll * team->vector > wf_max(most, team->vector) || (unroll == team->unroll && !asked_for))
             continue;
         team->unroll = (int)unroll;
-        w->fits_registers = true;
+        w->fits_registers = w->instructions < HEAVY_WORK;
         offer_blocks(w, g, contest);
     }
 }
@@ -217,7 +218,7 @@ void wf_propose_rows(wf_planner *p, wf_plan *plan, wf_contest *contest)
             if (may_stay)
                 offer_in_registers(&w, g, contest);
             if (!g->rows.summing_teams &&
-                (!may_stay || w.length * w.live > WF_MAX_BLOCK || w.work > WF_PLAN_STEPS / 4))
+                (!may_stay || w.length * w.live > WF_MAX_BLOCK || w.instructions >= HEAVY_WORK))
                 offer_streamed(&w, g, contest);
         }
 }

@@ -71,6 +71,7 @@ wf_workload wf_measure(wf_schedule *s, const wf_plan *plan)
     for (uint32_t i = 0; i < plan->steps.count; i++) {
         const wf_step *step = &plan->steps.at[i];
         w.work += (plan->facts[i].uses & WF_REDUCED) != 0;
+        w.instructions += plan->facts[i].uses & WF_REDUCED ? w.profile.steps[i].instructions : 0;
         w.reductions += step->kind == WF_STEP_REDUCE;
         w.widest =
             (int)wf_max(w.widest, step->kind == WF_STEP_REDUCE ? wf_max(4, wf_dtypes[step->type].bytes) : 0);

@@ -12,13 +12,14 @@ typedef struct {
     int reductions, online; /* all, and the sums of an online softmax */
     int bytes;              /* that are loaded for each element */
     double row_bytes;       /* that a row takes in the cache */
+    double instructions;    /* for each element */
     int live;               /* registers for each element, from one pass to the next */
     int widest;             /* the bytes that the widest reduction takes in LDS */
     int streamed_passes;
     const uint32_t *passes_of; /* for each step, a bit for each streamed pass that needs it */
     bool stores_along_row;
     bool across, along;  /* some access has its neighbours across the rows, or along them */
-    bool fits_registers; /* such a geometry has been offered, so none is split */
+    bool fits_registers; /* such a geometry has been offered, and the work is too light to be worth a split */
 } wf_workload;
 
 wf_workload wf_measure(wf_schedule *s, const wf_plan *plan);

@@ -221,6 +221,7 @@ static outcome run_compiled(trial *c, const expectation *expected, bool does_mor
     wf_program *program;
     wf_compile_options options = {
         .size = sizeof options, .target = wf_device_target(c->device), .flags = c->flags | WF_NO_CACHE};
+    options.compute_units = c->seed / 2 % 3; /* on a small chip, small graphs get the plans of large ones */
     wf_status status = wf_compile(c->trace, &options, &program);
     c->expected = expected;
     c->twist = "";

@@ -1,7 +1,8 @@
 """Planner cases that are too long to write out, or that compare two traces."""
 
 import numpy as np
-from numpy.testing import assert_array_equal
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.traces.suite import report_of
 
@@ -24,3 +25,62 @@ def test_a_batch_invariant_column_has_the_same_bits_alone(device):
     ]
     for y in sums[1:]:
         assert_array_equal(y[:, -1:], sums[0])
+
+
+def layers(count):
+    lines = ["dim n = 8192", "x0 = input bf16[n, 4096]"]
+    for i in range(count):
+        lines += [f"a{i} = input bf16[n, 4096]", f"w{i} = input bf16[4096]", f"x{i + 1} = add(x{i}, a{i})"]
+        lines += [f"output h{i} = rmsnorm(x{i + 1}, w{i})"]
+    return report_of("jitdump", "\n".join(lines))
+
+
+def test_a_residual_stream_takes_one_tensor_however_many_layers():
+    few, many = layers(20), layers(80)
+    assert few["workspace_bytes"] == many["workspace_bytes"] == 8192 * 4096 * 4
+    assert sum(launch["model_bytes"] for launch in many["launches"]) < 1.3 * many["min_bytes"]
+
+
+def test_workspace_is_freed_as_soon_as_it_can_be():
+    inputs = [
+        f"x{i} = input f32[512, 2048]\nu{i} = sum(reshape(exp(x{i}), [512, 2, 1024]), axis=1)"
+        for i in range(12)
+    ]
+    users = [f"output y{i} = softmax(permute(u{i}, [1, 2, 0]))" for i in range(12)]
+    assert report_of("jitdump", "\n".join(inputs + users))["workspace_bytes"] <= 2 * 512 * 1024 * 4
+
+
+@pytest.mark.parametrize("sizes", [[700], [64, 1000, 40000]])
+def test_300_norms_share_a_few_launches(device, sizes):
+    lines = [f"g{i} = input f32[{sizes[i % len(sizes)]}]\nn{i} = sum(mul(g{i}, g{i}))" for i in range(300)]
+    lines += ["t0 = neg(neg(n0))"] + [f"t{i} = add(t{i - 1}, n{i})" for i in range(1, 300)] + ["output t299"]
+    report = device.run("\n".join(lines), "--check")
+    assert report["check"] == "passed"
+    assert len(report["launches"]) <= 7
+    assert not any(launch["scratch_bytes"] for launch in report["launches"])
+
+
+def test_a_selection_that_moves_still_gives_zeros_for_rows_that_do_not_exist(device):
+    text = "t = input f32[64, 40]\ni = input i32[2, 2]\noutput y = gather(softmax(t), i)"
+    got = device.compute(text, t=np.zeros((64, 40)), i=np.array([[3, -1], [64, 63]]))
+    assert len(got["launches"]) == 1
+    assert_array_equal(got["y"][..., 0], np.array([[1 / 40, 0], [0, 1 / 40]], np.float32))
+
+
+@pytest.mark.parametrize("centre", [1e6, np.inf, -np.inf, np.nan])
+def test_squared_distances_that_do_not_wait_for_their_centre(device, centre):
+    """Each channel has something else in it: nothing, either infinity, both, or a NaN."""
+    text = """x = input f32[40, 5, 784]
+        shift = input f32[1]
+        m = add(shift, minimum(sum(sum(where(eq(x, x), 0, 1)), axis=0), 0))
+        d = sub(x, m)
+        output squares = sum(sum(mul(d, d)), axis=0)
+        output distances = sum(sum(d), axis=0)"""
+    x = (1e6 + np.random.default_rng(0).uniform(1, 9, (40, 5, 784))).astype(np.float32)
+    x[7, 1, 5], x[8, 2, 6], x[9, 3, 7:9], x[10, 4, 0] = np.inf, -np.inf, (np.inf, -np.inf), np.nan
+    got = device.compute(text, "--compute-units=2", x=x, shift=np.array([centre], np.float32))
+    assert len(got["launches"]) <= 3
+    with np.errstate(invalid="ignore"):
+        d = x.astype(np.float64) - centre
+        assert_allclose(got["squares"].ravel(), (d * d).sum((0, 2)), rtol=1e-5)
+        assert_allclose(got["distances"].ravel(), d.sum((0, 2)), rtol=1e-5)

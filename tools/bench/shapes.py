@@ -13,10 +13,10 @@ LEAST_BYTES, MOST_BYTES = 1 << 17, 1 << 28
 class Draw:
     """A dtype, a width and a number of rows that together come to a size between the limits."""
 
-    def __init__(self, rng: random.Random) -> None:
+    def __init__(self, rng: random.Random, most_bytes: int) -> None:
         self.rng, self.t = rng, rng.choice(list(FLOATS))
         share = math.sqrt(rng.random())  # more of the large, where geometries differ most
-        self.elements = int(LEAST_BYTES * (MOST_BYTES / LEAST_BYTES) ** share) // FLOATS[self.t] // 2
+        self.elements = int(LEAST_BYTES * (most_bytes / LEAST_BYTES) ** share) // FLOATS[self.t] // 2
 
     def sides(self, widths: tuple[int, ...] = WIDTHS) -> tuple[int, int]:
         width = self.rng.choice(widths)
@@ -71,6 +71,6 @@ KINDS: dict[str, Callable[[Draw], str]] = {
 }
 
 
-def draw_traces(seed: int, each: int) -> dict[str, str]:
+def draw_traces(seed: int, each: int, most_bytes: int = MOST_BYTES) -> dict[str, str]:
     rng = random.Random(seed)
-    return {f"{kind}_{i}": make(Draw(rng)) for kind, make in KINDS.items() for i in range(each)}
+    return {f"{kind}_{i}": make(Draw(rng, most_bytes)) for kind, make in KINDS.items() for i in range(each)}
