@@ -236,7 +236,8 @@ static void note_reuse(wf_planner *p, const wf_primitive *user)
         wf_primitive *operand = wf_prim(p, user->node.args[i]);
         operand->fused.reused |=
             operand->users > 1 || (wf_op_row(user->node.op)->kind == WF_CLASS_VIEW && user->fused.reused) ||
-            wf_typical(p->schedule, operand->elements) < wf_typical(p->schedule, user->elements);
+            (user->node.op != WF_OP_CONCAT &&
+             wf_typical(p->schedule, operand->elements) < wf_typical(p->schedule, user->elements));
     }
 }
 

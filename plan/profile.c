@@ -305,8 +305,7 @@ static void spread(pattern *p, const wf_motion *m, double count, double apart, d
     repeat(p, count / in_run, FAR);
 }
 
-/* The bytes that one instruction moves for a thread. */
-static double access_width(const wf_profile *profile, uint32_t number, const wf_sweep *sweep)
+double wf_access_width(const wf_profile *profile, uint32_t number, const wf_sweep *sweep)
 {
     const wf_step *step = &profile->plan->steps.at[number];
     const wf_step_profile *own = &profile->steps[number];
@@ -351,7 +350,7 @@ static void sweep_access(const wf_profile *profile, uint32_t number, const wf_sw
 {
     const wf_step_profile *own = &profile->steps[number];
     double bytes = wf_dtypes[profile->plan->steps.at[number].dtype].bytes,
-           width = access_width(profile, number, sweep);
+           width = wf_access_width(profile, number, sweep);
     double accesses = values * bytes / width, sector = profile->target->line_bytes / 2.0;
     pattern one = {.bytes = width}, all = {.bytes = bytes};
     for (int side = 0; side < 2; side++) {

@@ -49,6 +49,8 @@ typedef struct {
     bool shifted; /* chunks start where the accesses with the fact `aligned` are aligned */
 } wf_sweep;
 
+/* The bytes that one instruction moves for a thread. */
+double wf_access_width(const wf_profile *profile, uint32_t step, const wf_sweep *sweep);
 /* Adds what `patches` such patches ask for one step, apart from memory's own traffic. */
 void wf_sweep_step(const wf_profile *profile, uint32_t step, const wf_sweep *sweep, double patches,
                    wf_demand *demand);

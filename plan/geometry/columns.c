@@ -76,7 +76,8 @@ static void count_groups(const wf_workload *w, wf_geometry *g)
 }
 
 /* Offers the draft's team with the whole column in registers, and streamed. */
-static void offer_team(wf_planner *p, const wf_workload *w, wf_geometry *g, wf_contest *contest)
+static void offer_team(wf_planner *p, const wf_workload *w, wf_geometry *g, bool may_stream,
+                       wf_contest *contest)
 {
     const wf_plan *plan = w->profile.plan;
     wf_team_geometry *team = &g->columns.team;
@@ -88,10 +89,10 @@ static void offer_team(wf_planner *p, const wf_workload *w, wf_geometry *g, wf_c
     team->in_registers =
         per_thread <= fits && wf_size_at_most(p->sizes, plan->reduced, per_thread * team->size);
     team->unroll = (int)per_thread;
-    if (team->in_registers) {
+    if (team->in_registers)
         offer(w, g, contest);
+    if (team->in_registers || !may_stream)
         return;
-    }
     for (team->unroll = (int)wf_floor_pow2(wf_min(wf_min(fits, 8), per_thread)); team->unroll;
          team->unroll /= 4)
         wf_offer_splits(w, g, team, w->length, offer, contest);
@@ -134,9 +135,11 @@ void wf_propose_columns(wf_planner *p, wf_plan *plan, wf_contest *contest)
     /* Columns past the last whole chunk get workgroups of their own, if there are enough before them. */
     bool may_have_tail =
         w.profile.target->unaligned_access && wf_typical(p->schedule, g->columns.period) >= LONG_PERIOD;
+    int longest = 0; /* shorter chunks serve only to keep a column in registers */
     for (team->vector = longest_chunk(&w); team->vector; team->vector /= 2) {
         if (!may_have_tail && !wf_size_divides(p->sizes, g->columns.period, team->vector, NULL))
             continue;
+        longest = longest ? longest : team->vector;
         if (plan->choices.batch_invariant) {
             offer_batch_invariant(&w, g, contest);
             continue;
@@ -146,7 +149,7 @@ void wf_propose_columns(wf_planner *p, wf_plan *plan, wf_contest *contest)
                  g->block <= (plan->choices.block ? plan->choices.block : BLOCK); g->block *= 4)
                 if (team->size <= g->block && g->block == wf_floor_pow2(g->block) &&
                     (team->size == 1 || g->block > WF_MIN_BLOCK || plan->choices.block))
-                    offer_team(p, &w, g, contest);
+                    offer_team(p, &w, g, team->vector == longest, contest);
     }
 }
 

@@ -211,6 +211,8 @@ static void offer_chunks(wf_planner *p, wf_plan *plan, const wf_profile *profile
                  shares++) {
                 map->chunk_stride = shares ? shared.stride / map->vector : g->block;
                 g->groups = wf_ceil_div(threads, (int64_t)g->block * map->unroll);
+                if (map->unroll > 1 && g->groups < profile->target->compute_units)
+                    continue;
                 wf_demand d = demand_of(profile, g);
                 wf_offer(contest, g, handicap * wf_score(profile->target, &d, 1));
             }

@@ -6,8 +6,9 @@
 enum {
     MAX_ELEMENTS = 32, /* that a thread holds of a row in registers, or has in flight of a streamed one */
     LONGEST_SUMMED_ROW = 8192,
-    ROW_OF_LANES = 16,  /* lanes swap values cheaply within so many and across a wave, but not in between */
-    HEAVY_WORK = 40,    /* instructions for each element */
+    ROW_OF_LANES = 16, /* lanes swap values cheaply within so many and across a wave, but not in between */
+    HEAVY_WORK = 40,   /* instructions for each element */
+    LARGEST_SPLIT_TEAM = 256,
     SHARING_TEAMS = 16, /* fewer hardly pay for the barrier that sharing their operands takes */
     SHUFFLE_INSTRUCTIONS = 2,
     EXCHANGE_INSTRUCTIONS = 14 /* to combine the waves' results through LDS */
@@ -89,6 +90,8 @@ static void offer_blocks(const wf_workload *w, wf_geometry *g, wf_contest *conte
     const wf_team_geometry *team = &g->rows.team;
     bool alone = team->size > w->profile.target->wave_size;
     int last = alone ? team->size : wf_last_block(w->profile.target, plan);
+    if (team->size <= ROW_OF_LANES && !plan->choices.block)
+        last = (int)wf_max(last, (int64_t)SHARING_TEAMS * team->size);
     int64_t teams = g->rows.summing_teams ? wf_typical(w->profile.s, g->rows.summing_teams) : w->rows;
     for (g->block = alone ? team->size : wf_first_block(plan); g->block <= last; g->block *= 2) {
         g->groups = wf_ceil_div(teams, g->block / team->size);
@@ -96,7 +99,7 @@ static void offer_blocks(const wf_workload *w, wf_geometry *g, wf_contest *conte
         if (g->rows.row_invariant_bytes && g->block / team->size < SHARING_TEAMS && 2 * g->block <= last &&
             w->rows >= SHARING_TEAMS)
             continue;
-        if (team->in_registers || !alone || plan->choices.batch_invariant)
+        if (team->in_registers || !alone || team->size > LARGEST_SPLIT_TEAM || plan->choices.batch_invariant)
             offer(w, g, contest);
         else
             wf_offer_splits(w, g, team, typical_chunks(w, &g->rows), offer, contest);

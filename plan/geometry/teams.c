@@ -217,11 +217,12 @@ void wf_offer_splits(const wf_workload *w, wf_geometry *g, const wf_team_geometr
                      wf_contest *contest)
 {
     enum { PARTIALS_PER_THREAD = 4, MOST_GROUPS_PER_UNIT = 32 };
+    int64_t most = wf_min((int64_t)PARTIALS_PER_THREAD * team->size, wf_ceil_div(chunks, 2L * team->size));
     g->splits = 1;
     offer(w, g, contest);
     for (int per_unit = 1; per_unit <= MOST_GROUPS_PER_UNIT && !w->fits_registers; per_unit *= 2) {
         int64_t wanted = (int64_t)w->profile.target->compute_units * per_unit / g->groups;
-        int splits = wf_even_splits(team, chunks, wf_min(wanted, (int64_t)PARTIALS_PER_THREAD * team->size));
+        int splits = wf_even_splits(team, chunks, wf_min(wanted, most));
         if (splits > g->splits) {
             g->splits = splits;
             offer(w, g, contest);

@@ -11,7 +11,7 @@ enum {
     MAX_UNROLLED_STEPS = 768,
     THREAD_INSTRUCTIONS = 30,
     FEW_GROUPS = 16,
-    MOST_LOADED_BYTES = 128
+    MOST_REGISTERS = 80
 };
 
 /* An axis, other than the space's fastest, along which some tensor is contiguous. */
@@ -39,8 +39,8 @@ static wf_profile profile_of(wf_schedule *s, const wf_plan *plan)
 static wf_demand demand_of(const wf_profile *profile, const wf_geometry *g)
 {
     const wf_transpose_geometry *t = &g->transpose;
-    int wave = profile->target->wave_size, along = (int)wf_min(t->sides[0].lanes, wave), square = 1,
-        loaded = 0;
+    int wave = profile->target->wave_size, along = (int)wf_min(t->sides[0].lanes, wave), square = 1;
+    double loaded = 0; /* registers for each element: even a narrow load takes a whole one */
     int lanes[] = {along, (int)wf_min(t->sides[1].lanes, wave / along)};
     wf_demand d = {.groups = (double)wf_typical(profile->s, g->groups), .block = g->block};
     wf_sweep sweep = {0};
@@ -59,7 +59,9 @@ static wf_demand demand_of(const wf_profile *profile, const wf_geometry *g)
         const wf_step *step = &profile->plan->steps.at[i];
         wf_touch_step(profile, i, 0, &d);
         wf_sweep_step(profile, i, &sweep, waves, &d);
-        loaded += step->kind == WF_STEP_LOAD ? wf_dtypes[step->dtype].bytes : 0;
+        if (step->kind == WF_STEP_LOAD && profile->steps[i].along[0].stride &&
+            profile->steps[i].along[1].stride)
+            loaded += wf_dtypes[step->dtype].bytes / fmin(4, wf_access_width(profile, i, &sweep));
     }
     d.requests *= tiles;
     d.cache_bytes *= tiles;
@@ -69,7 +71,7 @@ static wf_demand demand_of(const wf_profile *profile, const wf_geometry *g)
     /* An edge goes an element at a time. In a small grid, the slowest workgroup is what the launch takes. */
     double waiting = whole < 1 && d.groups < FEW_GROUPS * profile->target->compute_units ? 1 : 1 - whole;
     d.round_trips = profile->depth * (1 + waiting * square);
-    d.registers = WF_BASE_REGISTERS + square * (loaded + 2) / 4;
+    d.registers = WF_BASE_REGISTERS + (int)(square * (loaded + 0.5));
     return d;
 }
 
@@ -100,7 +102,7 @@ static void offer_tiles(wf_plan *plan, const wf_profile *profile, double handica
         int64_t tiles = planes * wf_ceil_div(squares[0], along) * wf_ceil_div(squares[1], t->sides[1].lanes);
         g->groups = wf_ceil_div(tiles * threads, g->block);
         wf_demand d = demand_of(profile, g);
-        if (g->block % threads == 0)
+        if (g->block % threads == 0 && d.registers <= MOST_REGISTERS)
             wf_offer(contest, g, handicap * wf_score(profile->target, &d, 1));
     }
 }
@@ -121,16 +123,11 @@ void wf_propose_transpose(wf_planner *p, wf_plan *plan, wf_contest *contest)
     int longest = (int)wf_min(LONGEST_SIDE, wf_natural_vector(plan, WF_VAR_KEPT)), first[2];
     for (int i = 0; i < 2; i++)
         first[i] = (int)wf_min(longest, wf_typical(p->schedule, t->sides[i].axis.extent));
-    int widest = 1;
-    for (uint32_t i = 0; i < plan->steps.count; i++)
-        if (wf_is_access(&plan->steps.at[i]))
-            widest = (int)wf_max(widest, wf_dtypes[plan->steps.at[i].dtype].bytes);
     for (t->sides[0].vector = first[0]; t->sides[0].vector; t->sides[0].vector /= 2)
         for (t->sides[1].vector = first[1]; t->sides[1].vector; t->sides[1].vector /= 2) {
             int square = t->sides[0].vector * t->sides[1].vector;
-            if (square == 1 ||
-                (square * plan->steps.count <= MAX_UNROLLED_STEPS && square * widest <= MOST_LOADED_BYTES))
-                offer_tiles(plan, &profile, sqrt(wf_narrowness(square, first[0] * first[1])), contest);
+            if (square == 1 || (square * plan->steps.count <= MAX_UNROLLED_STEPS))
+                offer_tiles(plan, &profile, wf_narrowness(square, first[0] * first[1]), contest);
         }
 }
 
