@@ -35,7 +35,7 @@ enum { WF_GRID_WIDTH = 1 << 21 };
 
 typedef struct {
     uint32_t kernel;
-    const char *plan; /* "ElementwisePlan", "RowNormPlan", "ColumnPlan" or "IntrinsicPlan" */
+    const char *plan; /* a name from plan/geometry.h, such as "RowNormPlan" */
     wf_size groups;
     bool grid2d;
     uint32_t arg_count, arg_bytes;

@@ -69,6 +69,10 @@ void wf_ir_barrier(wf_builder *b);
 wf_ir wf_ir_shared(wf_builder *b, int bytes);
 wf_ir wf_ir_shared_load(wf_builder *b, wf_ir array, wf_ir offset, wf_type type);
 void wf_ir_shared_store(wf_builder *b, wf_ir array, wf_ir offset, wf_ir value);
+/* Adds an integer atomically, and gives what was there. */
+wf_ir wf_ir_shared_add(wf_builder *b, wf_ir array, wf_ir offset, wf_ir value);
+/* The x of another lane, whose i32 number counts modulo the wave's size. All lanes must be active. */
+wf_ir wf_ir_from_lane(wf_builder *b, wf_ir x, wf_ir lane);
 
 typedef enum {
     WF_COMBINE_SUM,

@@ -209,6 +209,23 @@ WF_API wf_value wf_attention_lse(wf_trace *t, wf_value o);
 
 /* Rows of `table`. An index outside [0, rows) gives zeros. */
 WF_API wf_value wf_gather(wf_trace *t, wf_value table, wf_value index);
+/* NumPy's take and take_along_axis, likewise with zeros out of range. */
+WF_API wf_value wf_gather_axis(wf_trace *t, wf_value table, wf_value index, int axis);
+WF_API wf_value wf_take_along(wf_trace *t, wf_value x, wf_value index, int axis);
+/* Running sums, in the dtype that WF_OP_SUM gives. */
+WF_API wf_value wf_cumsum(wf_trace *t, wf_value x, int axis);
+/* The k largest of the last axis in falling order, and their i64 places. NaN is largest, and of equal values
+ * the first comes first. */
+WF_API wf_value wf_topk(wf_trace *t, wf_value x, wf_size k);
+WF_API wf_value wf_argtopk(wf_trace *t, wf_value x, wf_size k);
+/* p where fewer than k of its row are larger, or where those hold less than top_p of the row's sum; else 0.
+ * `k`, `top_p` and `u` broadcast to one value for each row. */
+WF_API wf_value wf_keep_top_k(wf_trace *t, wf_value p, wf_value k);
+WF_API wf_value wf_keep_top_p(wf_trace *t, wf_value p, wf_value top_p);
+/* The first i64 place of each row whose running sum passes u times the row's sum. The axis stays. */
+WF_API wf_value wf_sample(wf_trace *t, wf_value p, wf_value u);
+/* f32 in [0, 1). Each row is its own Philox4x32-10 stream, and starts `offset` numbers into it. */
+WF_API wf_value wf_uniform(wf_trace *t, int rank, const wf_size *shape, wf_value seed, wf_value offset);
 /* A registered intrinsic. `attribute` is NULL for its default. */
 WF_API wf_value wf_call(wf_trace *t, const char *name, int count, const wf_value *operands,
                         const int64_t *attribute);

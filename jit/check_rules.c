@@ -97,6 +97,7 @@ static accuracy of_node(const checker *c, const wf_node *node)
     bool rounds = a.error && (node->op == WF_OP_CAST || kind == WF_KIND_BLOCK);
     a.rounding = rounds ? wf_relative_step(node->dtype) : 0;
     a.jumps |= a.error && (wf_ops[node->op].flags & WF_JUMPS || kind < WF_KIND_FLOAT);
+    a.jumps |= node->op == WF_OP_SAMPLE; /* by the rounding of its own sums */
     return a;
 }
 
@@ -135,8 +136,8 @@ static void walk(const checker *c)
         c->values[ref] = of_node(c, node);
         if (node->op == WF_OP_ATTENTION)
             use_in_attention(c, node);
-        if (node->op == WF_OP_GATHER)
-            use_as_index(c, node->args[1], dag->nodes.at[node->args[0]].shape[0], false);
+        if (node->op == WF_OP_GATHER || node->op == WF_OP_TAKE_ALONG)
+            use_as_index(c, node->args[1], dag->nodes.at[node->args[0]].shape[node->axis], false);
     }
     for (uint32_t i = 0; i < dag->results.count; i++) {
         wf_result result = dag->results.at[i];

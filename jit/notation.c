@@ -1,6 +1,7 @@
 #include "jit/notation.h"
 
 #include "jit/attention.h"
+#include "jit/intrinsic.h"
 #include "jit/number.h"
 
 #include <math.h>
@@ -151,7 +152,11 @@ static void print_attributes(wf_text *text, const wf_dag *dag, const wf_node *no
     }
     if (node->op == WF_OP_CAST || node->op == WF_OP_BITCAST)
         wf_text_printf(text, ", %s", wf_dtypes[node->dtype].name);
-    if (node->op != WF_OP_CALL && strstr(wf_ops[node->op].parameters, "axis"))
+    if (node->op == WF_OP_TOPK || node->op == WF_OP_ARGTOPK) {
+        put(text, ", k=");
+        wf_print_size(text, dag, node->shape[node->axis]);
+    }
+    if (node->op != WF_OP_CALL && node->op != WF_OP_GATHER && strstr(wf_ops[node->op].parameters, "axis"))
         wf_text_printf(text, ", axis=%d", node->axis);
     if (node->op == WF_OP_SLICE) {
         put(text, ", start=");
@@ -185,8 +190,14 @@ static void print_operands(wf_text *text, const wf_dag *dag, const wf_node *node
 
 void wf_print_call(wf_text *text, const wf_dag *dag, const wf_node *node)
 {
-    put(text, node->op == WF_OP_CALL ? node->intrinsic->name : wf_ops[node->op].name);
-    put(text, "(");
+    const char *name = node->op == WF_OP_CALL ? node->intrinsic->name : wf_ops[node->op].name;
+    /* An intrinsic takes an operation's name only as it spells it. */
+    bool is_taken = wf_ops[node->op].flags & WF_YIELDS_NAME && wf_find_intrinsic(name);
+    wf_text_printf(text, "%c%s(", is_taken ? name[0] - 'a' + 'A' : name[0], name + 1);
+    if (node->op == WF_OP_UNIFORM) {
+        wf_print_shape(text, dag, node->rank, node->shape);
+        put(text, ", ");
+    }
     print_operands(text, dag, node);
     print_attributes(text, dag, node);
     put(text, ")");

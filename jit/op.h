@@ -93,6 +93,13 @@ enum {
       "bias=none, mask=none, sink=none, q_start=none, kv_start=none, kv_len=none, pages=none", \
       WF_FUNCTION | WF_YIELDS_NAME, "softmax(scale q k) v: see [Attention](attention.md)") \
     X(ATTENTION_LSE, "attention_lse", ATTENTION, 1, "o", WF_FUNCTION | WF_YIELDS_NAME, "log(sum(exp(score))) for each query of o") \
+    X(CUMSUM,    "cumsum",    ROW, 1, "x, axis=-1", WF_INEXACT | WF_YIELDS_NAME, "running sums; i64 for integers and bool") \
+    X(TOPK,      "topk",      ROW, 1, "x, k", WF_YIELDS_NAME, "the k largest, in falling order") \
+    X(ARGTOPK,   "argtopk",   ROW, 1, "x, k", WF_YIELDS_NAME, "their i64 places") \
+    X(KEEP_TOP_K, "keep_top_k", ROW, 2, "p, k", WF_JUMPS | WF_YIELDS_NAME, "p where fewer than k are larger, else 0") \
+    X(KEEP_TOP_P, "keep_top_p", ROW, 2, "p, top_p", WF_FUNCTION | WF_JUMPS | WF_YIELDS_NAME, "p where the larger ones hold less than top_p of the sum, else 0") \
+    X(SAMPLE,    "sample",    ROW, 2, "p, u", WF_INEXACT | WF_YIELDS_NAME, "the first i64 place whose running sum passes u times the sum") \
+    X(UNIFORM,   "uniform",   ROW, 2, "shape, seed, offset", WF_YIELDS_NAME, "random f32 in [0, 1)") \
     X(INPUT,     "input",     LEAF, 0, NULL, 0, NULL) \
     X(SCALAR,    "scalar",    LEAF, 0, NULL, 0, NULL) \
     X(CONSTANT,  "constant",  LEAF, 0, NULL, 0, NULL) \
@@ -103,7 +110,8 @@ enum {
     X(EXPAND,    "expand",    VIEW, 1, "x, shape", 0, "broadcasts; a size of -1 stays as it is") \
     X(SLICE,     "slice",     VIEW, 1, "x, axis, start=0, stop=end, step=1", 0, "Python's start:stop:step") \
     X(CONCAT,    "concat",    VIEW, 2, "parts..., axis", 0, "joins along the axis") \
-    X(GATHER,    "gather",    VIEW, 2, "table, index", 0, "table[index], and zeros where there is no such row") \
+    X(GATHER,    "gather",    VIEW, 2, "table, index, axis=0", 0, "NumPy's take, with zeros out of range") \
+    X(TAKE_ALONG, "take_along", VIEW, 2, "x, index, axis=-1", WF_YIELDS_NAME, "NumPy's take_along_axis, with zeros out of range") \
     X(STORED,    "stored",    VIEW, 1, "x", WF_YIELDS_NAME, "the input x after the stores that are recorded so far") \
     X(CALL,      "call",      CALL, WF_MAX_OPERANDS, NULL, 0, NULL)
 // clang-format on
@@ -124,6 +132,7 @@ typedef enum {
     WF_CLASS_PRODUCT,
     WF_CLASS_BYTES, /* the last axis is read as it lies in memory */
     WF_CLASS_ATTENTION,
+    WF_CLASS_ROW, /* scans, selections, draws and their random numbers */
     WF_CLASS_CALL
 } wf_op_class;
 
@@ -136,6 +145,11 @@ typedef struct {
 } wf_op_info;
 
 extern const wf_op_info wf_ops[WF_OP_COUNT];
+
+static inline bool wf_reads_rows(wf_opcode op)
+{
+    return wf_ops[op].kind == WF_CLASS_ROW && op != WF_OP_UNIFORM;
+}
 
 /* The operation that trace text calls by this name, in any case; WF_OP_CALL if there is none. */
 wf_opcode wf_find_op(const char *name);

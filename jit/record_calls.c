@@ -5,12 +5,16 @@
 
 wf_value wf_record_op(wf_trace *t, const wf_step *step)
 {
-    static wf_rule *const rules[] = {
-        [WF_CLASS_LEAF] = wf_rule_leaf,           [WF_CLASS_POINTWISE] = wf_rule_pointwise,
-        [WF_CLASS_REDUCTION] = wf_rule_reduction, [WF_CLASS_NORM] = wf_rule_norm,
-        [WF_CLASS_VIEW] = wf_rule_view,           [WF_CLASS_BYTES] = wf_rule_bytes,
-        [WF_CLASS_CALL] = wf_rule_call,           [WF_CLASS_ATTENTION] = wf_rule_attention,
-        [WF_CLASS_PRODUCT] = wf_rule_product};
+    static wf_rule *const rules[] = {[WF_CLASS_LEAF] = wf_rule_leaf,
+                                     [WF_CLASS_POINTWISE] = wf_rule_pointwise,
+                                     [WF_CLASS_REDUCTION] = wf_rule_reduction,
+                                     [WF_CLASS_NORM] = wf_rule_norm,
+                                     [WF_CLASS_VIEW] = wf_rule_view,
+                                     [WF_CLASS_BYTES] = wf_rule_bytes,
+                                     [WF_CLASS_CALL] = wf_rule_call,
+                                     [WF_CLASS_ATTENTION] = wf_rule_attention,
+                                     [WF_CLASS_ROW] = wf_rule_row,
+                                     [WF_CLASS_PRODUCT] = wf_rule_product};
     return wf_record(t, wf_ops[step->op].name, rules[wf_ops[step->op].kind], step);
 }
 
@@ -160,10 +164,55 @@ wf_value wf_concat(wf_trace *t, int count, const wf_value *parts, int axis)
     return RECORD(t, WF_OP_CONCAT, .count = count, .operands = parts, .axis = axis);
 }
 
-wf_value wf_gather(wf_trace *t, wf_value table, wf_value index)
+static wf_value record_pair(wf_trace *t, wf_opcode op, wf_value a, wf_value b, int axis)
 {
-    wf_value operands[] = {table, index};
-    return RECORD(t, WF_OP_GATHER, .count = 2, .operands = operands);
+    wf_value operands[] = {a, b};
+    return RECORD(t, op, .count = 2, .operands = operands, .axis = axis);
+}
+
+wf_value wf_gather(wf_trace *t, wf_value table, wf_value index) { return wf_gather_axis(t, table, index, 0); }
+
+wf_value wf_gather_axis(wf_trace *t, wf_value table, wf_value index, int axis)
+{
+    return record_pair(t, WF_OP_GATHER, table, index, axis);
+}
+
+wf_value wf_take_along(wf_trace *t, wf_value x, wf_value index, int axis)
+{
+    return record_pair(t, WF_OP_TAKE_ALONG, x, index, axis);
+}
+
+wf_value wf_cumsum(wf_trace *t, wf_value x, int axis)
+{
+    return RECORD(t, WF_OP_CUMSUM, .count = 1, .operands = &x, .axis = axis);
+}
+
+wf_value wf_topk(wf_trace *t, wf_value x, wf_size k)
+{
+    return RECORD(t, WF_OP_TOPK, .count = 1, .operands = &x, .stop = k);
+}
+
+wf_value wf_argtopk(wf_trace *t, wf_value x, wf_size k)
+{
+    return RECORD(t, WF_OP_ARGTOPK, .count = 1, .operands = &x, .stop = k);
+}
+
+wf_value wf_keep_top_k(wf_trace *t, wf_value p, wf_value k)
+{
+    return record_pair(t, WF_OP_KEEP_TOP_K, p, k, -1);
+}
+
+wf_value wf_keep_top_p(wf_trace *t, wf_value p, wf_value top_p)
+{
+    return record_pair(t, WF_OP_KEEP_TOP_P, p, top_p, -1);
+}
+
+wf_value wf_sample(wf_trace *t, wf_value p, wf_value u) { return record_pair(t, WF_OP_SAMPLE, p, u, -1); }
+
+wf_value wf_uniform(wf_trace *t, int rank, const wf_size *shape, wf_value seed, wf_value offset)
+{
+    wf_value operands[] = {seed, offset};
+    return RECORD(t, WF_OP_UNIFORM, .count = 2, .operands = operands, .rank = rank, .shape = shape);
 }
 
 wf_value wf_call(wf_trace *t, const char *name, int count, const wf_value *operands, const int64_t *attribute)

@@ -148,6 +148,7 @@ wf_tensor_type wf_gathered_type(wf_recorder *r, wf_ref table, wf_ref index);
 
 wf_rule wf_rule_pointwise, wf_rule_reduction, wf_rule_norm, wf_rule_call; /* infer.c */
 wf_rule wf_rule_product;                                                  /* product.c */
+wf_rule wf_rule_row, wf_rule_take_along, wf_rule_gather_on_axis;          /* rows.c */
 wf_rule wf_rule_leaf, wf_rule_view;                                       /* views.c */
 wf_rule wf_rule_bytes;                                                    /* bytes.c */
 wf_rule wf_rule_attention;                                                /* attention.c */

@@ -254,6 +254,7 @@ uint64_t wf_rule_view(wf_recorder *r, const wf_step *step)
     case WF_OP_SLICE: return wf_value_of(r, slice(r, x, step));
     case WF_OP_STORED: return wf_rule_stored(r, step);
     case WF_OP_CONCAT: return wf_value_of(r, concat(r, x, step));
-    default: return wf_value_of(r, gather(r, x, step));
+    case WF_OP_TAKE_ALONG: return wf_rule_take_along(r, step);
+    default: return step->axis ? wf_rule_gather_on_axis(r, step) : wf_value_of(r, gather(r, x, step));
     }
 }

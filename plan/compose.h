@@ -14,6 +14,7 @@ typedef struct {
     uint32_t *users;
     bool *unrolled;  /* a short reduction that is better written out */
     wf_ref *rounded; /* 0, or its last rounding for a product, which the next may share */
+    wf_ref *ranked;  /* 0, or the places of its largest, likewise */
 } composer;
 
 static inline wf_dtype plain_dtype(wf_dtype dtype)

@@ -2,6 +2,7 @@
  * explicit, block types become integers, empty tensors go, and each result becomes a store. */
 #include "jit/intrinsic.h"
 #include "plan/bytes.h"
+#include "plan/rows.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -19,8 +20,9 @@ bool wf_is_kernel_call(const wf_node *node) { return node->op == WF_OP_CALL && n
 wf_ref wf_add_primitive(wf_planner *p, wf_node node, wf_dtype stored, wf_ref origin)
 {
     wf_size elements = wf_size_product(p->sizes, node.shape, node.rank);
-    bool anchor = wf_reduces(node.op) || wf_is_kernel_call(&node) || node.op == WF_OP_COPY ||
-                  node.op == WF_OP_COLUMN_SUM || node.op == WF_OP_STORE || node.op == WF_OP_MATMUL;
+    bool anchor = wf_reduces(node.op) || wf_orders(node.op) || node.op == WF_OP_PLACE ||
+                  wf_is_kernel_call(&node) || node.op == WF_OP_COPY || node.op == WF_OP_COLUMN_SUM ||
+                  node.op == WF_OP_STORE || node.op == WF_OP_MATMUL;
     *WF_PUSH(p->arena, p->graph) = (wf_primitive){
         .node = node,
         .stored = stored,
@@ -45,16 +47,6 @@ static wf_ref mean(composer *x, wf_ref value, int axis)
     return binary(x, WF_OP_DIV, sum, length_of(x, value, axis));
 }
 
-/* An i32 that orders as the f32 does, with the zeros equal and NaN on top. */
-static wf_ref ordered_bits(composer *x, wf_ref value)
-{
-    wf_ref bits = bits_of(x, binary(x, WF_OP_ADD, value, constant(x, WF_F32, 0)), WF_F32);
-    wf_ref top = constant(x, WF_I32, INT32_MAX);
-    wf_ref sign = binary(x, WF_OP_SHR, bits, constant(x, WF_I32, 31));
-    wf_ref ordered = binary(x, WF_OP_BIT_XOR, bits, binary(x, WF_OP_BIT_AND, sign, top));
-    return ternary(x, WF_OP_WHERE, binary(x, WF_OP_NE, value, value), top, ordered);
-}
-
 static wf_ref argmax(composer *x, wf_ref value, int axis)
 {
     wf_node like = *node_of(x, value);
@@ -68,9 +60,7 @@ static wf_ref argmax(composer *x, wf_ref value, int axis)
     }
     /* One pass: the value in the high half of a key, and in the low half its position, inverted. */
     wf_ref low = integer(x, UINT32_MAX);
-    if (like.dtype == WF_U32) /* the high half has a sign */
-        value = binary(x, WF_OP_BIT_XOR, cast(x, value, WF_I32), constant(x, WF_I32, INT32_MIN));
-    wf_ref key = cast(x, like.dtype == WF_F32 ? ordered_bits(x, value) : value, WF_I64);
+    wf_ref key = cast(x, wf_rank_key(x, value), WF_I64);
     key = binary(x, WF_OP_SHL, key, integer(x, 32));
     key = binary(x, WF_OP_BIT_OR, key, binary(x, WF_OP_BIT_XOR, at, low));
     return binary(x, WF_OP_BIT_XOR, binary(x, WF_OP_BIT_AND, reduce(x, WF_OP_MAX, key, axis), low), low);
@@ -163,6 +153,10 @@ static wf_ref expand_arithmetic(composer *x, wf_node node)
         bool tested = i == 0 && (node.op == WF_OP_WHERE || node.op == WF_OP_LOGICAL_NOT);
         args[i] = cast(x, args[i], tested ? WF_BOOL : compute_type(node.operand_dtype));
     }
+    bool is_row_maximum = node.op == WF_OP_MAX && node.axis == node.rank - 1;
+    wf_ref known = is_row_maximum ? wf_known_maximum(x, x->p->dag->nodes.at[x->origin].args[0]) : WF_NO_REF;
+    if (known != WF_NO_REF)
+        return known;
     switch (node.op) {
     case WF_OP_CLAMP: return binary(x, WF_OP_MINIMUM, binary(x, WF_OP_MAXIMUM, args[0], args[1]), args[2]);
     case WF_OP_MODULATE: {
@@ -191,7 +185,8 @@ static wf_ref expand_view(composer *x, wf_node node)
             if (node_of(x, node.args[i])->shape[node.axis] == 0)
                 return node.args[1 - i];
     }
-    if (node.op == WF_OP_GATHER && node_of(x, node.args[0])->shape[0] == 0)
+    if ((node.op == WF_OP_GATHER || node.op == WF_OP_TAKE_ALONG) &&
+        node_of(x, node.args[0])->shape[node.axis] == 0)
         return filled(x, node, 0);
     wf_dtype stored = wf_prim(x->p, node.args[0])->stored;
     if (node.op == WF_OP_CONCAT && stored != wf_prim(x->p, node.args[1])->stored)
@@ -258,6 +253,7 @@ static wf_ref expand_node(composer *x, const wf_node *source)
         return wf_add_primitive(x->p, node, node.op == WF_OP_INPUT ? plain_dtype(source->dtype) : node.dtype,
                                 x->origin);
     case WF_CLASS_VIEW: return expand_view(x, node);
+    case WF_CLASS_ROW: return wf_expand_row(x, node);
     case WF_CLASS_PRODUCT: return expand_product(x, node, source);
     case WF_CLASS_BYTES:
         return (node.op == WF_OP_BITCAST ? wf_expand_bitcast : wf_expand_dequantize)(x, source, &node);
@@ -404,6 +400,7 @@ wf_status wf_expand_dag(wf_planner *p)
     const wf_dag *dag = p->dag;
     composer x = {.p = p, .expanded = WF_NEW(p->arena, wf_ref, dag->nodes.count)};
     x.rounded = WF_NEW(p->arena, wf_ref, dag->nodes.count);
+    x.ranked = WF_NEW(p->arena, wf_ref, dag->nodes.count);
     x.users = WF_NEW(p->arena, uint32_t, dag->nodes.count);
     for (wf_ref ref = 0; ref < dag->nodes.count; ref++)
         for (int i = 0; i < dag->nodes.at[ref].arity; i++)

@@ -75,6 +75,8 @@ static void derive_step(wf_plan *plan, uint32_t number)
         facts->depth++;
     if (step->kind == WF_STEP_RESULT || step->kind == WF_STEP_REDUCE || step->kind == WF_STEP_PRODUCT)
         facts->uses = WF_KEPT;
+    if (step->kind == WF_STEP_ORDERED)
+        facts->uses = WF_KEPT | WF_REDUCED;
     if (step->kind == WF_STEP_REDUCE) {
         facts->level =
             facts->softmax_max == WF_NONE ? facts->level + 1 : plan->facts[facts->softmax_max].level;

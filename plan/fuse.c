@@ -90,6 +90,10 @@ static wf_reason why_not_join(wf_planner *p, const wf_plan *plan, const wf_primi
         return wf_why_not_join_product(p, plan, prim);
     if (plan->form == WF_PRODUCT_PLAN && (wf_reduces(node->op) || !depends))
         return WF_REASON_AFTER_PRODUCT;
+    if (wf_orders(node->op) || node->op == WF_OP_THRESHOLD || plan->form == WF_THRESHOLD_PLAN)
+        return wf_why_not_order(p, plan, prim);
+    if (wf_runs_over_start(p, plan, prim))
+        return node->op == WF_OP_STORE ? why_not_store(p, plan, prim) : WF_REASON_NONE;
     if (wf_reduces(node->op)) {
         if (plan->form == WF_CALL_PLAN)
             return WF_REASON_AFTER_INTRINSIC;
@@ -115,7 +119,7 @@ static wf_reason join(wf_planner *p, wf_plan *plan, wf_ref ref)
     wf_reason reason = why_not_join(p, plan, prim);
     if (reason)
         return reason;
-    if (wf_reduces(prim->node.op) || prim->node.op == WF_OP_MATMUL)
+    if (wf_reduces(prim->node.op) || wf_orders(prim->node.op) || prim->node.op == WF_OP_MATMUL)
         return wf_lower_anchor(p, plan, ref, wf_row_major);
     uint8_t order[WF_MAX_RANK];
     memory_order(p, &prim->node, order);
@@ -192,7 +196,11 @@ static void place(wf_planner *p, wf_ref ref)
     const wf_primitive *prim = wf_prim(p, ref);
     const wf_node *node = &prim->node;
     wf_plan *plan = new_plan(p, ref, wf_reduces(node->op) ? WF_REDUCTION_PLAN : WF_POINTWISE_PLAN, reason);
-    if (wf_reduces(node->op)) {
+    if (wf_orders(node->op))
+        plan->kept = wf_size_product(p->sizes, node->shape, node->axis);
+    if (node->op == WF_OP_THRESHOLD)
+        plan->form = WF_THRESHOLD_PLAN;
+    if (wf_reduces(node->op) || wf_orders(node->op)) {
         plan->reduced = wf_reduced_length(p, node);
         plan->inner = wf_inner_length(p, node);
         plan->last_axis = node->axis == node->rank - 1;

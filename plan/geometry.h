@@ -16,6 +16,8 @@
     X(MAP, map, POINTWISE, "ElementwisePlan", "map")                                                       \
     X(COLUMNS, columns, REDUCTION, "ColumnPlan", "columns")                                                \
     X(ROWS, rows, REDUCTION, "RowNormPlan", "rows")                                                        \
+    X(ORDERED, ordered, ORDERED, "ScanPlan", "scan")                                                       \
+    X(THRESHOLD, threshold, THRESHOLD, "ThresholdPlan", "threshold")                                       \
     X(PRODUCT, product, PRODUCT, "MatmulPlan", "matmul")                                                   \
     X(CALL, call, CALL, "IntrinsicPlan", "intrinsic")
 
@@ -66,6 +68,23 @@ typedef struct {
     wf_team_geometry team;
     wf_size period; /* no chunk crosses a multiple of this */
 } wf_columns_geometry;
+
+/* A thread's chunks are neighbours. Only a fixed row of up to this length is in registers, or can be sorted.
+ */
+enum { WF_LONGEST_HELD_ROW = 4096 };
+typedef wf_team_geometry wf_ordered_geometry;
+
+/* A workgroup has a thread for each bin. It takes a tile of a row, and in the second launch a whole row. */
+enum { WF_BINS = 512, WF_LARGEST_TILE = 4096 };
+typedef struct {
+    int vector, tile;
+    wf_size tiles;
+} wf_threshold_geometry;
+
+static inline int wf_tile_bytes(const wf_threshold_geometry *g)
+{
+    return WF_BINS * (int)sizeof(int64_t) + g->tile * (int)sizeof(int32_t);
+}
 
 enum { WF_PLAN_PRODUCTS = 2 };
 

@@ -67,6 +67,11 @@ wf_size wf_largest_extent(const wf_dag *dag, wf_sizes *sizes)
         if (elements != latest)
             largest = larger_dynamic(sizes, largest, wf_size_mul(sizes, elements, 8));
         latest = elements;
+        if (wf_reads_rows(dag->nodes.at[i].op)) {
+            const wf_node *rows = &dag->nodes.at[dag->nodes.at[i].args[0]];
+            elements = wf_size_product(sizes, rows->shape, rows->rank);
+            largest = larger_dynamic(sizes, largest, wf_size_mul(sizes, elements, WF_ROW_GROWTH));
+        }
     }
     for (uint32_t i = 0; i < dag->results.count; i++) {
         const wf_result *result = &dag->results.at[i];

@@ -6,6 +6,7 @@
  */
 #include "plan/planner.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Where a shared node has been lowered for the current anchor. */
@@ -26,6 +27,7 @@ typedef struct {
     wf_plan *plan;
     wf_reason refusal;
     bool index64;
+    uint32_t in_start; /* the guard of an anchor that runs over the start of the rows, or WF_NONE */
     WF_ARRAY(saved_value) saved;
 } lowering;
 
@@ -150,19 +152,26 @@ static bool is_pick(const lowering *l, wf_ref index, const wf_index *position)
     return is_inside;
 }
 
+/* Makes a step's value a place on an axis. Gives the step that says whether there is such a place. */
+static uint32_t use_as_place(lowering *l, uint32_t index, wf_size length, wf_index *place)
+{
+    wf_step inside = step_of(WF_STEP_INSIDE, WF_BOOL);
+    inside.arity = 1;
+    inside.args[0] = index;
+    inside.bound = length;
+    *place = wf_index_variable(l->p->ix, WF_VAR_STEP + (int)index, length);
+    return add_step(l, inside);
+}
+
 /* Follows `index` from a position in index.shape + table.shape[1:] to one in the table. Gives the step that
  * says whether the row exists. */
 static uint32_t follow_index(lowering *l, wf_ref index, const wf_size *table_shape, int table_rank,
                              const wf_index *position, uint32_t guard, wf_index *in_table)
 {
-    wf_step inside = step_of(WF_STEP_INSIDE, WF_BOOL);
-    inside.arity = 1;
-    inside.args[0] = lower(l, index, position, is_pick(l, index, position) ? WF_NONE : guard);
-    inside.bound = table_shape[0];
-    in_table[0] = wf_index_variable(l->p->ix, WF_VAR_STEP + (int)inside.args[0], table_shape[0]);
+    guard = is_pick(l, index, position) ? WF_NONE : guard;
     for (int i = 1; i < table_rank; i++)
         in_table[i] = position[wf_prim(l->p, index)->node.rank + i - 1];
-    return add_step(l, inside);
+    return use_as_place(l, lower(l, index, position, guard), table_shape[0], &in_table[0]);
 }
 
 static uint32_t lower_gather(lowering *l, const wf_node *node, const wf_index *position, uint32_t guard)
@@ -171,6 +180,17 @@ static uint32_t lower_gather(lowering *l, const wf_node *node, const wf_index *p
     wf_index in_table[WF_MAX_RANK];
     uint32_t args[3] = {follow_index(l, node->args[1], table->shape, table->rank, position, guard, in_table)};
     args[1] = lower(l, node->args[0], in_table, both(l, guard, args[0]));
+    args[2] = add_step(l, step_of(WF_STEP_CONSTANT, node->dtype));
+    return add_op(l, WF_OP_WHERE, node->dtype, 3, args);
+}
+
+static uint32_t lower_take_along(lowering *l, const wf_node *node, const wf_index *position, uint32_t guard)
+{
+    wf_index moved[WF_MAX_RANK];
+    memcpy(moved, position, node->rank * sizeof *moved);
+    uint32_t index = lower_operand(l, node->args[1], position, node->rank, guard);
+    uint32_t args[3] = {use_as_place(l, index, wf_reduced_length(l->p, node), &moved[node->axis])};
+    args[1] = lower_operand(l, node->args[0], moved, node->rank, both(l, guard, args[0]));
     args[2] = add_step(l, step_of(WF_STEP_CONSTANT, node->dtype));
     return add_op(l, WF_OP_WHERE, node->dtype, 3, args);
 }
@@ -287,6 +307,7 @@ static uint32_t compute(lowering *l, wf_ref ref, const wf_index *position, uint3
         break;
     case WF_OP_CONCAT: return value_of(l, ref, lower_concat(l, node, position, guard));
     case WF_OP_GATHER: return value_of(l, ref, lower_gather(l, node, position, guard));
+    case WF_OP_TAKE_ALONG: return value_of(l, ref, lower_take_along(l, node, position, guard));
     default: return value_of(l, ref, lower_pointwise(l, prim, position, guard));
     }
     return lower(l, node->args[0], moved, guard);
@@ -381,12 +402,53 @@ static uint32_t lower_reduction(lowering *l, wf_ref ref, wf_index *position)
     const wf_node *node = &wf_prim(l->p, ref)->node;
     wf_step step = step_of(WF_STEP_REDUCE, node->dtype);
     step.op = node->op;
-    step.arity = 1;
+    step.arity = node->arity;
+    step.number.i = node->op == WF_OP_THRESHOLD ? node->number.i : 0;
     position[node->axis] = wf_index_variable(l->p->ix, WF_VAR_REDUCED, l->plan->reduced);
-    step.args[0] = lower(l, node->args[0], position, WF_NONE);
+    step.args[0] = lower(l, node->args[0], position, l->in_start);
+    for (int i = 1; i < node->arity; i++)
+        step.args[i] = lower_operand(l, node->args[i], position, node->rank, WF_NONE);
+    if (l->in_start != WF_NONE) {
+        wf_step neutral = step_of(WF_STEP_CONSTANT, node->dtype);
+        neutral.number.f = node->op == WF_OP_MIN                                    ? INFINITY
+                           : node->op == WF_OP_MAX || node->op == WF_OP_SOFTMAX_MAX ? -INFINITY
+                                                                                    : 0;
+        step.args[0] = add_op(l, WF_OP_WHERE, node->dtype, 3,
+                              (uint32_t[]){l->in_start, step.args[0], add_step(l, neutral)});
+        return value_of(l, ref, add_step(l, step));
+    }
     if (!l->plan->source)
         l->plan->source = position_under_views(l->p, node->args[0], position);
     return value_of(l, ref, add_step(l, step));
+}
+
+static uint32_t lower_ordered(lowering *l, const wf_node *node, const wf_index *position)
+{
+    wf_step step = step_of(WF_STEP_ORDERED, node->dtype);
+    step.op = node->op;
+    step.arity = 1;
+    step.args[0] = lower(l, node->args[0], position, WF_NONE);
+    l->plan->form = WF_ORDERED_PLAN;
+    l->plan->period = node->start;
+    l->plan->used = node->stop;
+    return add_step(l, step);
+}
+
+/* It goes straight to the workspace, since no thread holds the element that ends up at its own position. */
+static uint32_t lower_place(lowering *l, wf_ref ref, wf_index *position)
+{
+    const wf_primitive *prim = wf_prim(l->p, ref);
+    const wf_node *node = &prim->node;
+    int last = node->rank - 1;
+    wf_step step = step_of(WF_STEP_STORE, node->dtype);
+    step.arity = 1;
+    step.args[0] = lower(l, node->args[0], position, WF_NONE);
+    step.guard =
+        use_as_place(l, lower(l, node->args[1], position, WF_NONE), node->shape[last], &position[last]);
+    step.index = wf_index_flatten(l->p->ix, position, node->shape, node->rank);
+    step.slot = wf_plan_slot(l->p, l->plan, WF_SLOT_TEMPORARY, ref);
+    step.per_row = !covers(l->p, l->plan, prim);
+    return add_step(l, step);
 }
 
 static uint32_t lower_kernel_call(lowering *l, const wf_node *node)
@@ -466,7 +528,8 @@ static uint32_t lower_store(lowering *l, const wf_primitive *prim, const wf_inde
     wf_step step = step_of(WF_STEP_STORE, node->dtype);
     step.arity = 1;
     uint32_t first = l->plan->steps.count;
-    step.args[0] = lower_operand(l, node->args[0], position, node->rank, WF_NONE);
+    step.args[0] = lower_operand(l, node->args[0], position, node->rank, l->in_start);
+    step.guard = l->in_start;
     wf_size factor = wf_subset_factor(l->p, l->plan, prim);
     if (factor)
         step.guard = first_of_each(l, factor, first);
@@ -479,7 +542,7 @@ static uint32_t lower_store(lowering *l, const wf_primitive *prim, const wf_inde
     step.slot = wf_plan_slot(l->p, l->plan, WF_SLOT_BUFFER, node->decl);
     if (goes_against_loads(l, prim, &step))
         l->refusal = WF_REASON_TRANSPOSED;
-    step.per_row = !factor && !covers(l->p, l->plan, prim);
+    step.per_row = !factor && l->in_start == WF_NONE && !covers(l->p, l->plan, prim);
     return add_step(l, step);
 }
 
@@ -509,6 +572,18 @@ static void place(wf_planner *p, const wf_node *node, wf_index flat, const uint8
         position[order[i]] = ordered[i];
 }
 
+/* Puts the anchor's last axis at the start of each of the plan's periods. Gives the guard for that. */
+static uint32_t place_at_start(lowering *l, const wf_node *node, wf_index *position)
+{
+    wf_indices *ix = l->p->ix;
+    wf_index whole = whole_position(l->p, l->plan);
+    wf_index_unflatten(ix, wf_index_div(ix, whole, l->plan->period), node->shape, node->rank - 1, position);
+    position[node->rank - 1] = wf_index_mod(ix, whole, l->plan->period);
+    wf_step test = index_step(WF_STEP_BELOW, WF_BOOL, position[node->rank - 1], WF_NONE);
+    test.bound = l->plan->used;
+    return add_step(l, test);
+}
+
 static void settle(wf_plan *plan, wf_primitive *prim, uint32_t step, wf_index position, bool per_row)
 {
     prim->fused.home = plan;
@@ -530,7 +605,7 @@ wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uin
 {
     wf_primitive *prim = wf_prim(p, anchor);
     const wf_node *node = &prim->node;
-    lowering l = {.p = p, .plan = plan, .index64 = prim->index64};
+    lowering l = {.p = p, .plan = plan, .index64 = prim->index64, .in_start = WF_NONE};
     wf_plan before = *plan;
     p->lowerings++;
 
@@ -540,13 +615,22 @@ wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uin
     own = order || per_row ? own : plan->source;
     place(p, node, wf_index_div(p->ix, own, wf_subset_factor(p, plan, prim)), order ? order : wf_row_major,
           position);
-    wf_index flat = wf_index_flatten(p->ix, position, node->shape, node->rank);
+    wf_index flat =
+        node->op == WF_OP_PLACE ? NULL : wf_index_flatten(p->ix, position, node->shape, node->rank);
+    if (wf_runs_over_start(p, plan, prim)) {
+        l.in_start = place_at_start(&l, node, position);
+        flat = wf_reduces(node->op) ? flat : wf_index_flatten(p->ix, position, node->shape, node->rank);
+    }
 
     uint32_t step;
     if (node->op == WF_OP_STORE)
         step = lower_store(&l, prim, position, flat);
     else if (node->op == WF_OP_COLUMN_SUM)
         step = lower_column_sum(&l, anchor);
+    else if (node->op == WF_OP_PLACE)
+        step = lower_place(&l, anchor, position);
+    else if (wf_orders(node->op))
+        step = lower_ordered(&l, node, position);
     else if (wf_reduces(node->op))
         step = lower_reduction(&l, anchor, position);
     else if (node->op == WF_OP_MATMUL)

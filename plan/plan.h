@@ -23,6 +23,7 @@
     X(LOAD, "load")             /* slot[index], where the guard holds; anything elsewhere */ \
     X(OP, "")                   /* a pointwise op, or one of the planner's own */            \
     X(REDUCE, "reduce ")        /* args[0] over the reduced axis */                          \
+    X(ORDERED, "ordered ")      /* args[0], scanned or sorted along the reduced axis */      \
     X(RESULT, "result")         /* what the plan's intrinsic computed */                     \
     X(PRODUCT, "product")       /* the sum over k of args[0] args[1] */                      \
     X(STORE, "store")           /* slot[index] = args[0], where the guard holds */           \
@@ -32,21 +33,26 @@
 typedef enum { WF_STEP_KINDS(WF_STEP_ID) } wf_step_kind;
 
 /* Operations that only the planner makes. They follow those of jit/op.h. */
-#define WF_PLANNER_OPS(X)                                                                          \
-    X(EXP_OF_NEGATIVE, "exp_of_negative", POINTWISE) /* see wf_ir_exp_of_negative */               \
-    X(BITS, "bits", POINTWISE)                       /* a float's bits in the dtype `number` */    \
-    X(FROM_BITS, "from_bits", POINTWISE)             /* the float that has these bits */           \
-    X(JOIN, "join", POINTWISE)                       /* see wf_ir_join */                          \
-    X(PART, "part", POINTWISE)                       /* see wf_ir_part */                          \
-    X(PICK, "pick", POINTWISE)                       /* see wf_ir_pick */                          \
-    X(COPY, "copy", POINTWISE)                       /* its operand, by way of the workspace */    \
-    X(SOFTMAX_MAX, "softmax_max", REDUCTION)         /* a max that need not propagate NaN */       \
-    X(SUM_OF_SQUARES, "sum_of_squares", REDUCTION)   /* with fused multiply-adds */                \
-    X(COLUMN_SUM, "column_sum", CALL)                /* each team's share of a sum down columns */ \
+#define WF_PLANNER_OPS(X)                                                                                    \
+    X(EXP_OF_NEGATIVE, "exp_of_negative", POINTWISE) /* see wf_ir_exp_of_negative */                         \
+    X(BITS, "bits", POINTWISE)                       /* a float's bits in the dtype `number` */              \
+    X(FROM_BITS, "from_bits", POINTWISE)             /* the float that has these bits */                     \
+    X(JOIN, "join", POINTWISE)                       /* see wf_ir_join */                                    \
+    X(PART, "part", POINTWISE)                       /* see wf_ir_part */                                    \
+    X(PICK, "pick", POINTWISE)                       /* see wf_ir_pick */                                    \
+    X(COPY, "copy", POINTWISE)                       /* its operand, by way of the workspace */              \
+    X(SOFTMAX_MAX, "softmax_max", REDUCTION)         /* a max that need not propagate NaN */                 \
+    X(SUM_OF_SQUARES, "sum_of_squares", REDUCTION)   /* with fused multiply-adds */                          \
+    X(THRESHOLD, "threshold", REDUCTION) /* the least key kept by the f64 bounds that `number` lists */      \
+    X(SORT, "sort", ROW)                 /* i64 keys, the largest first */                                   \
+    X(PLACE, "place", CALL)              /* each element moved to the place in its row that args[1] gives */ \
+    X(COLUMN_SUM, "column_sum", CALL)    /* each team's share of a sum down columns */                       \
     X(STORE, "store", CALL)
 
 #define WF_PLANNER_OP_ID(id, ...) WF_OP_##id,
 enum { WF_LAST_TRACE_OP = WF_OP_COUNT - 1, WF_PLANNER_OPS(WF_PLANNER_OP_ID) };
+
+enum { WF_BY_COUNT = 1, WF_BY_MASS = 2 };
 
 /* The row of an op of either list. */
 const wf_op_info *wf_op_row(int op);
@@ -102,7 +108,14 @@ typedef struct {
 } wf_slot;
 
 /* What a plan's first anchor is, which decides what may join it. */
-typedef enum { WF_POINTWISE_PLAN, WF_REDUCTION_PLAN, WF_CALL_PLAN, WF_PRODUCT_PLAN } wf_plan_form;
+typedef enum {
+    WF_POINTWISE_PLAN,
+    WF_REDUCTION_PLAN,
+    WF_CALL_PLAN,
+    WF_PRODUCT_PLAN,
+    WF_ORDERED_PLAN,
+    WF_THRESHOLD_PLAN
+} wf_plan_form;
 
 /* What steers the choice of a geometry, besides the steps and the chip. */
 typedef struct {
@@ -123,6 +136,7 @@ typedef struct {
     X(AFTER_INTRINSIC, "only elementwise work can follow a hand-written kernel in the same launch") \
     X(PRODUCT, "a matrix product works in tiles of its own")                                        \
     X(AFTER_PRODUCT, "only elementwise work can follow a matrix product in the same launch")        \
+    X(THRESHOLD, "the search for a threshold has launches of its own")                              \
     X(TOO_MANY_STEPS, "one kernel would be too long")                                               \
     X(TOO_MANY_BUFFERS, "one kernel would have too many arguments")                                 \
     X(STILL_READ, "it overwrites an input that other threads must read first")                      \
@@ -137,9 +151,10 @@ typedef enum { WF_REASONS(WF_REASON_ID) } wf_reason;
 typedef struct wf_plan {
     wf_plan_form form;
     wf_size kept, reduced;
-    wf_size inner;  /* elements after the reduced axis */
-    bool last_axis; /* there is no axis after it, not even of size 1 */
-    bool index64;   /* indices have 64 bits */
+    wf_size inner;        /* elements after the reduced axis */
+    bool last_axis;       /* there is no axis after it, not even of size 1 */
+    bool index64;         /* indices have 64 bits */
+    wf_size period, used; /* of each so many elements of its last scan or sort, the first so many are used */
     wf_steps steps;
     WF_ARRAY(wf_ref) primitives; /* for each step, the one whose value it is, or WF_NO_REF */
     wf_index source;             /* a reduction's flat position in the tensor under its operand's views */

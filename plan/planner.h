@@ -91,6 +91,7 @@ enum { WF_SHORT_REDUCTION = 8 };
 
 static inline wf_primitive *wf_prim(const wf_planner *p, wf_ref ref) { return &p->graph.at[ref]; }
 static inline bool wf_reduces(int op) { return wf_op_row(op)->kind == WF_CLASS_REDUCTION; }
+static inline bool wf_orders(int op) { return wf_op_row(op)->kind == WF_CLASS_ROW; }
 bool wf_is_kernel_call(const wf_node *node);
 static inline bool wf_is_output(const wf_planner *p, const wf_primitive *prim)
 {
@@ -110,6 +111,8 @@ static inline wf_size wf_inner_length(wf_planner *p, const wf_node *node)
 /* layout.c */
 /* So many elements of a block type, as so many of its wf_bits_dtype. */
 wf_size wf_in_units(wf_sizes *sizes, wf_dtype dtype, wf_size elements);
+/* wf_largest_extent allows so many bytes of workspace for each element of a row that is scanned or ranked. */
+enum { WF_ROW_GROWTH = 32 };
 bool wf_needs_index64(const wf_planner *p, wf_size bytes);
 void wf_read_layouts(wf_planner *p);
 
@@ -178,6 +181,12 @@ wf_ref wf_operand_to_keep(const wf_planner *p, wf_ref ref);
 bool wf_is_dequantized(const wf_planner *p, wf_ref ref);
 /* If it can, gives a product's step the quants and scales of its operands in place of their values. */
 void wf_sum_in_integers(wf_planner *p, wf_plan *plan, const wf_node *node, wf_step *product);
+
+/* ordered.c */
+/* For a scan, a sort or a threshold, and for any anchor if the plan is a threshold's. */
+wf_reason wf_why_not_order(wf_planner *p, const wf_plan *plan, const wf_primitive *prim);
+/* Whether a store or a reduction runs over just the part of the plan's rows that is `used`. */
+bool wf_runs_over_start(wf_planner *p, const wf_plan *plan, const wf_primitive *prim);
 
 /* launches.c */
 wf_digest wf_plan_digest(const wf_plan *plan);

@@ -108,7 +108,7 @@ static void print_step(printer *p, uint32_t number)
     static const char *const kinds[] = {WF_STEP_KINDS(NAME)};
     const wf_step *step = &p->plan->steps.at[number];
     const wf_step_facts *facts = &p->plan->facts[number];
-    bool has_op = step->kind == WF_STEP_OP || step->kind == WF_STEP_REDUCE;
+    bool has_op = step->kind == WF_STEP_OP || step->kind == WF_STEP_REDUCE || step->kind == WF_STEP_ORDERED;
     const char *op = step->intrinsic ? step->intrinsic->name : has_op ? wf_op_row(step->op)->name : "";
     wf_text_printf(p->text, "    %%%u = %s%s %s", number, kinds[step->kind], op, wf_dtypes[step->dtype].name);
     print_operands(p, step);

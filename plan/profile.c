@@ -87,6 +87,8 @@ static wf_motion step_motion(const walk *w, const wf_step *step, wf_index index)
     wf_motion m = index ? index_motion(w, index) : still;
     if (step->kind == WF_STEP_REDUCE || step->kind == WF_STEP_RESULT)
         m.hold = w->direction.variable == WF_VAR_KEPT ? 1 : INFINITY;
+    else if (step->kind == WF_STEP_ORDERED)
+        m.hold = 1;
     else if (!wf_writes(step))
         for (uint32_t a = 0; a < step->arity; a++)
             m.hold = fmin(m.hold, w->profile->steps[step->args[a]].along[w->side].hold);

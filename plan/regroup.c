@@ -15,7 +15,7 @@ static bool for_reductions(wf_planner *p, const wf_plan *plan,
                            bool (*rewrite)(composer *, wf_ref, const void *), const void *how)
 {
     bool changed = false;
-    for (uint32_t i = 0; i < plan->steps.count; i++) {
+    for (uint32_t i = 0; i < plan->steps.count && plan->form == WF_REDUCTION_PLAN; i++) {
         wf_ref ref = plan->primitives.at[i];
         if (plan->steps.at[i].kind == WF_STEP_REDUCE && is_reduction_of(wf_prim(p, ref), plan))
             changed |= rewrite(&(composer){.p = p, .origin = wf_prim(p, ref)->origin}, ref, how);

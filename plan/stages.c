@@ -140,6 +140,8 @@ static bool add_load(scheduler *c, load *l, const wf_plan *plan)
 /* A hand-written kernel's registers and LDS would hold back any but its own kind and small maps. */
 static bool may_follow(const scheduler *c, const wf_plan *first, const wf_plan *plan)
 {
+    if (plan->form >= WF_ORDERED_PLAN || first->form >= WF_ORDERED_PLAN)
+        return false;
     if (plan->form == WF_PRODUCT_PLAN || first->form == WF_PRODUCT_PLAN)
         return plan->form == first->form && wf_products_may_share_stage(c->p, first, plan);
     if (plan->intrinsic)

@@ -45,6 +45,11 @@ static const char *broken_by_step(const wf_schedule *s, const wf_plan *plan, uin
          "an op is pointwise");
     RULE(step->kind != WF_STEP_REDUCE || (wf_reduces(step->op) && plan->reduced != 1),
          "a reduction has an axis to run over");
+    RULE(step->kind != WF_STEP_ORDERED || (plan->form == WF_ORDERED_PLAN &&
+                                           (step->op == WF_OP_CUMSUM || plan->geometry.ordered.in_registers)),
+         "a scan has a team in order, and a sort also has its row in registers");
+    RULE(step->kind != WF_STEP_REDUCE || (step->op == WF_OP_THRESHOLD) == (plan->form == WF_THRESHOLD_PLAN),
+         "a threshold has a plan to itself");
     RULE(step->kind != WF_STEP_RESULT || plan->intrinsic, "only a call has a result");
     RULE(step->kind != WF_STEP_PRODUCT ||
              (plan->form == WF_PRODUCT_PLAN && !(plan->facts[step->args[0]].uses & (WF_KEPT | WF_COLUMN)) &&

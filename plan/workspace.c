@@ -26,7 +26,7 @@ static void store_at_home(wf_planner *p, wf_ref ref)
     wf_primitive *prim = wf_prim(p, ref);
     wf_size bytes = padded_bytes(p, prim->node.shape, prim->node.rank, wf_dtypes[prim->stored].bytes);
     p->schedule->temporaries.at[ref] = (wf_temporary){prim->origin, prim->node.op, bytes, 0};
-    if (prim->node.op == WF_OP_COLUMN_SUM)
+    if (prim->node.op == WF_OP_COLUMN_SUM || prim->node.op == WF_OP_PLACE)
         return;
     uint32_t slot = wf_plan_slot(p, prim->fused.home, WF_SLOT_TEMPORARY, ref);
     *WF_PUSH(p->arena, prim->fused.home->primitives) = WF_NO_REF;

@@ -122,7 +122,7 @@ static dim_roles find_roles(deriver *d)
     for (uint32_t i = 0; i < dag->nodes.count; i++) {
         const wf_node *node = &dag->nodes.at[i];
         wf_op_class kind = wf_ops[node->op].kind;
-        if (kind == WF_CLASS_REDUCTION)
+        if (kind == WF_CLASS_REDUCTION || wf_reads_rows(node->op))
             node = &dag->nodes.at[node->args[0]];
         if (kind != WF_CLASS_LEAF && kind != WF_CLASS_VIEW)
             note_shape(&roles, node->shape, node->rank);
@@ -176,7 +176,8 @@ static wf_size find_length(deriver *d, const dim_roles *roles, const int64_t *de
         const wf_node *node = &d->dag->nodes.at[i];
         wf_op_class kind = wf_ops[node->op].kind;
         bool attends = node->op == WF_OP_ATTENTION;
-        if (kind != WF_CLASS_REDUCTION && kind != WF_CLASS_NORM && kind != WF_CLASS_PRODUCT && !attends)
+        if (kind != WF_CLASS_REDUCTION && kind != WF_CLASS_NORM && kind != WF_CLASS_PRODUCT && !attends &&
+            !wf_reads_rows(node->op))
             continue;
         const wf_node *operand = &d->dag->nodes.at[node->args[attends ? WF_K : 0]];
         wf_size length = attends ? keys_of(d, node) : operand->shape[node->axis];

@@ -78,6 +78,16 @@ int wf_reduce_in_registers(wf_team *t, wf_pieces row);
 void wf_store_from_registers(wf_team *t, wf_pieces row, int first_level);
 void wf_store_per_row(wf_team *t);
 
+/* ---- scan.c ---- */
+
+typedef struct {
+    wf_ir before, total;
+} wf_scanned;
+
+/* The sum of x over the members before this one, and over all `size` of them, a power of two. Every thread of
+ * the workgroup must get here, and in a loop must pass another barrier before it comes again. */
+wf_scanned wf_scan_team(wf_team *t, wf_type type, wf_ir x, int size);
+
 /* ---- streamed.c ---- */
 
 void wf_emit_streamed(wf_team *t);

@@ -104,6 +104,12 @@ void wf_ir_shared_store(wf_builder *b, wf_ir array, wf_ir offset, wf_ir value)
     wf_llvm.BuildStore(b->at, value, advance(b, array, offset));
 }
 
+wf_ir wf_ir_shared_add(wf_builder *b, wf_ir array, wf_ir offset, wf_ir value)
+{
+    return wf_llvm.BuildAtomicRMW(b->at, LLVMAtomicRMWBinOpAdd, advance(b, array, offset), value,
+                                  LLVMAtomicOrderingMonotonic, false);
+}
+
 /* ---- Keeping addresses beside their accesses ---- */
 
 static bool is_address_step(wf_ir x) { return wf_llvm.IsAGetElementPtrInst(x) || wf_llvm.IsAZExtInst(x); }

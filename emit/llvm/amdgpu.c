@@ -111,6 +111,11 @@ static wf_ir broadcast(wf_builder *b, wf_ir x)
     return WF_INTRINSIC(b, "llvm.amdgcn.readlane", x, word(b, (uint32_t)b->target->wave_size - 1));
 }
 
+static wf_ir from_lane(wf_builder *b, wf_ir x, wf_ir lane)
+{
+    return WF_CALL(b, "llvm.amdgcn.ds.bpermute", b->i32, binary_by(b, LLVMShl, lane, 2), x);
+}
+
 /* ---- Memory ---- */
 
 /* A buffer instruction reads zeros beyond its resource's end, so idle lanes are sent there. The row's
@@ -233,6 +238,7 @@ const wf_chip wf_amdgpu = {
     .barrier = barrier,
     .exchange = exchange,
     .broadcast = broadcast,
+    .from_lane = from_lane,
     .masked_load = masked_load,
     .pick_bytes = pick_bytes,
     .look_up_bytes = look_up_bytes,

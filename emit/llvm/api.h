@@ -57,7 +57,7 @@
     X(TargetMachineEmitToMemoryBuffer) X(TypeOf) X(ValueAsMetadata) X(VectorType) X(VerifyModule) \
     X(VoidTypeInContext) X(GetAggregateElement) X(GetInstructionOpcode) X(IsConstant) X(IsUndef) \
     X(BuildExtractValue) X(BuildFreeze) X(StructTypeInContext) \
-    X(CreateMemoryBufferWithMemoryRangeCopy)
+    X(BuildAtomicRMW) X(CreateMemoryBufferWithMemoryRangeCopy)
 /* clang-format on */
 
 #define WF_LLVM_POINTER(name) __typeof__(LLVM##name) *(name);

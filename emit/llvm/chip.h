@@ -27,6 +27,7 @@ typedef struct {
      * wave's reduction need only serve the last lane, whose word that then hands to all. */
     wf_ir (*exchange)(wf_builder *b, wf_ir word, int distance, int width);
     wf_ir (*broadcast)(wf_builder *b, wf_ir word);
+    wf_ir (*from_lane)(wf_builder *b, wf_ir word, wf_ir lane);
     const char *uniform; /* an intrinsic from i32 to i32, or NULL */
 
     /* Loads `type` from base + stepped + offset + immediate where `condition` holds, and gives zeros

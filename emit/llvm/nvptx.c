@@ -27,6 +27,11 @@ static wf_ir exchange(wf_builder *b, wf_ir x, int distance, int width)
                    word(b, 31));
 }
 
+static wf_ir from_lane(wf_builder *b, wf_ir x, wf_ir lane)
+{
+    return WF_CALL(b, "llvm.nvvm.shfl.sync.idx.i32", b->i32, word(b, UINT32_MAX), x, lane, word(b, 31));
+}
+
 static wf_ir pick_bytes(wf_builder *b, wf_ir low, wf_ir high, unsigned picks)
 {
     return WF_CALL(b, "llvm.nvvm.prmt", b->i32, low, high, word(b, picks));
@@ -76,6 +81,7 @@ const wf_chip wf_nvptx = {
     .mark_kernel = mark_kernel,
     .barrier = barrier,
     .exchange = exchange,
+    .from_lane = from_lane,
     .pick_bytes = pick_bytes,
     .look_up_bytes = look_up_bytes,
     .to_half = to_half,

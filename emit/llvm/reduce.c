@@ -142,6 +142,16 @@ static wf_ir move(wf_builder *b, wf_ir x, int distance, int width)
     return type == b->i1 ? resize(b, raw, type, false) : reinterpret(b, raw, type);
 }
 
+wf_ir wf_ir_from_lane(wf_builder *b, wf_ir x, wf_ir lane)
+{
+    int count = type_of(x) == b->i64 || type_of(x) == b->f64 ? 2 : 1;
+    wf_ir raw = reinterpret(b, x, wf_raw_type(b, 4 * count)), words[2];
+    lane = binary_by(b, LLVMAnd, lane, b->target->wave_size - 1);
+    for (int i = 0; i < count; i++)
+        words[i] = b->chip->from_lane(b, wf_element(b, raw, i), lane);
+    return reinterpret(b, wf_vector(b, words, count), type_of(x));
+}
+
 /* Turns a float's bits into an integer that sorts the same way, and back. */
 static wf_ir flip_negatives(wf_builder *b, wf_ir bits)
 {

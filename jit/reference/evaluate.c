@@ -8,7 +8,7 @@
 #include "jit/attention.h"
 #include "jit/intrinsic.h"
 #include "jit/number.h"
-#include "jit/reference/strided.h"
+#include "jit/reference/rows.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -261,6 +261,7 @@ static void view(const evaluator *e, const wf_node *node, wf_tensor result)
     case WF_OP_GATHER:
         copy_indexed(&from, e->dag->nodes.at[node->args[0]].rank, operand(e, node, 1), &result, false);
         return;
+    case WF_OP_TAKE_ALONG: wf_take_along_tensor(&from, operand(e, node, 1), axis, &result); return;
     default: break; /* expand: an axis of size 1 has stride 0 already */
     }
     wf_copy_tensor(&result, &from);
@@ -377,6 +378,9 @@ static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
     case WF_CLASS_PRODUCT:
         return wf_multiply_tensors(operand(e, node, 0), operand(e, node, 1), node->operand_dtype, result,
                                    e->interruption);
+    case WF_CLASS_ROW:
+        return wf_evaluate_rows(node, operand(e, node, 0), operand(e, node, node->arity - 1), result,
+                                e->interruption);
     case WF_CLASS_CALL: return call(e, node, result);
     case WF_CLASS_ATTENTION: attention_lse(*operand(e, node, 0), result); break;
     case WF_CLASS_POINTWISE: pointwise(e, node, result); break;

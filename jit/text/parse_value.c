@@ -445,6 +445,8 @@ static void parse_argument(wf_parser *p, call *c, int i)
         step->start = parse_bound(p, 0);
     } else if (parameter_is(c, i, "stop")) {
         step->stop = parse_bound(p, INT64_MAX);
+    } else if (parameter_is(c, i, "k") && wf_ops[step->op].arity == 1) {
+        step->stop = wf_parse_size(p);
     } else if (parameter_is(c, i, "eps")) {
         step->number = wf_parse_number(p, WF_F64);
     } else if (parameter_is(c, i, "dtype")) {
@@ -458,7 +460,7 @@ static void parse_argument(wf_parser *p, call *c, int i)
         push(p, wf_parse_value(p));
     } else {
         wf_value operand = wf_parse_value(p);
-        p->stack[c->base + (size_t)i] = operand;
+        p->stack[c->base + (size_t)i - parameter_is(c, 0, "shape")] = operand;
     }
 }
 
@@ -490,10 +492,9 @@ static void parse_arguments(wf_parser *p, call *c)
 
 static wf_value parse_call(wf_parser *p, wf_token name)
 {
-    call c = {.name = name,
-              .base = p->stack_count,
-              .step = {.axis = -1, .stop = INT64_MAX, .step = 1, .number.f = 1e-5}};
+    call c = {.name = name, .base = p->stack_count, .step = {.stop = INT64_MAX, .step = 1, .number.f = 1e-5}};
     find_callee(p, &c);
+    c.step.axis = c.step.op == WF_OP_GATHER ? 0 : -1;
     int operands = c.intrinsic ? c.intrinsic->operand_count : wf_ops[c.step.op].arity;
     for (int i = 0; !c.parameters[0].repeats && i < operands; i++)
         push(p, WF_NO_VALUE);

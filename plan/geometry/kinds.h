@@ -68,6 +68,11 @@ int wf_concat_parts(wf_planner *p, const wf_plan *plan, wf_axis *parted);
 /* The shortest run of the space after which some index jumps, among those that `vector` does not divide. */
 wf_size wf_shortest_run(wf_planner *p, const wf_plan *plan, int vector);
 
+/* ---- ordered.c ---- */
+
+/* The memory of a plan with reductions, and its steps so many times for each element. */
+wf_demand wf_demand_of_one_sweep(wf_schedule *s, const wf_plan *plan, int times);
+
 /* ---- call.c ---- */
 
 /* Gives the plan the geometry that its intrinsic asks for; false if the chip cannot have that. */

@@ -108,9 +108,56 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     return trace._record(lib.wf_matmul, trace._value(a), trace._value(b))
 
 
-def gather(table: Tensor, index: Tensor) -> Tensor:
-    trace = _trace_of(table, index)
-    return trace._record(lib.wf_gather, trace._value(table), trace._value(index))
+def _record_pair(function: object, a: Operand, b: Operand, *rest: int) -> Tensor:
+    trace = _trace_of(a, b)
+    return trace._record(function, trace._value(a), trace._value(b), *rest)
+
+
+def gather(table: Tensor, index: Tensor, axis: int = 0) -> Tensor:
+    """NumPy's take, with zeros out of range."""
+    return _record_pair(lib.wf_gather_axis, table, index, axis)
+
+
+def take_along(x: Tensor, index: Tensor, axis: int = -1) -> Tensor:
+    """NumPy's take_along_axis, with zeros out of range."""
+    return _record_pair(lib.wf_take_along, x, index, axis)
+
+
+def cumsum(x: Tensor, axis: int = -1) -> Tensor:
+    trace = _trace_of(x)
+    return trace._record(lib.wf_cumsum, trace._value(x), axis)
+
+
+def topk(x: Tensor, k: Extent) -> Tensor:
+    """The k largest of each row, in falling order. argtopk gives their places."""
+    trace = _trace_of(x)
+    return trace._record(lib.wf_topk, trace._value(x), trace._token(k))
+
+
+def argtopk(x: Tensor, k: Extent) -> Tensor:
+    trace = _trace_of(x)
+    return trace._record(lib.wf_argtopk, trace._value(x), trace._token(k))
+
+
+def keep_top_k(p: Tensor, k: Operand) -> Tensor:
+    """p where fewer than k of its row are larger, else 0."""
+    return _record_pair(lib.wf_keep_top_k, p, k)
+
+
+def keep_top_p(p: Tensor, top_p: Operand) -> Tensor:
+    """p where the larger ones of its row hold less than top_p of the row's sum, else 0."""
+    return _record_pair(lib.wf_keep_top_p, p, top_p)
+
+
+def sample(p: Tensor, u: Operand) -> Tensor:
+    """The first place of each row whose running sum passes u times the row's sum."""
+    return _record_pair(lib.wf_sample, p, u)
+
+
+def uniform(shape: Sequence[Extent], seed: Operand, offset: Operand) -> Tensor:
+    """f32 in [0, 1). Each row is its own stream, and starts `offset` numbers into it."""
+    trace = _trace_of(*shape, seed, offset)
+    return trace._record(lib.wf_uniform, len(shape), trace._tokens(shape), *map(trace._value, (seed, offset)))
 
 
 def store(target: Tensor, x: Operand, index: Tensor | None = None) -> None:

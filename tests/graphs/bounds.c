@@ -290,6 +290,15 @@ static row new_row(const analysis *a, int64_t count)
     return (row){.count = count, .x = room, .radius = room + count};
 }
 
+static void add_to_row(row *r, int64_t i)
+{
+    r->finite &= isfinite(r->x[i].f) != 0;
+    r->whole &= r->x[i].f == floor(r->x[i].f);
+    r->magnitude += (isfinite(r->x[i].f) ? fabs(r->x[i].f) : 0) + r->radius[i].f;
+    r->total_radius += r->radius[i].f;
+    r->widest = fmax(r->widest, r->radius[i].f);
+}
+
 /* With `axis` moved last, and rounded as `dtype` would. */
 static void read_row(row *r, const estimate *e, int axis, const int64_t *index, wf_dtype dtype)
 {
@@ -299,13 +308,8 @@ static void read_row(row *r, const estimate *e, int axis, const int64_t *index, 
     if (radius.data)
         wf_read_row(&radius, index, r->count, WF_F64, r->radius);
     *r = (row){.count = r->count, .x = r->x, .radius = r->radius, .whole = true, .finite = true};
-    for (int64_t i = 0; i < r->count; i++) {
-        r->finite &= isfinite(r->x[i].f) != 0;
-        r->whole &= r->x[i].f == floor(r->x[i].f);
-        r->magnitude += (isfinite(r->x[i].f) ? fabs(r->x[i].f) : 0) + r->radius[i].f;
-        r->total_radius += r->radius[i].f;
-        r->widest = fmax(r->widest, r->radius[i].f);
-    }
+    for (int64_t i = 0; i < r->count; i++)
+        add_to_row(r, i);
 }
 
 /* n - 1 additions in any order, each off by at most half an ulp of the magnitude. */
@@ -487,18 +491,65 @@ static void bound_product(const analysis *a, const wf_node *node, const estimate
     }
 }
 
+/* ---- Scans, selections and draws ---- */
+
+/* Each running sum is bounded as the sum of its part of the row is. */
+static void bound_scan(const analysis *a, const wf_node *node, const estimate *out)
+{
+    int axis = wf_tensor_axis(node->rank, node->axis);
+    wf_tensor radii = wf_swap_with_last(out->radius, axis);
+    row whole = new_row(a, radii.shape[WF_LAST_AXIS]);
+    for (wf_walk walk = wf_walk_of(&radii, whole.count); wf_walk_on(&walk);) {
+        read_row(&whole, &a->nodes[node->args[0]], axis, walk.index, node->operand_dtype);
+        row part = {.x = whole.x, .radius = whole.radius, .whole = true, .finite = true};
+        while (part.count < whole.count) {
+            add_to_row(&part, part.count++);
+            whole.radius[part.count - 1].f = reduction_radius(node, &part, 0);
+        }
+        wf_write_row(&radii, walk.index, whole.count, whole.radius);
+    }
+}
+
+/* The masses are summed in f64, so only a result that a bound so close by would change is open. */
+static void bound_by_mass(const analysis *a, const wf_node *node, const estimate *out)
+{
+    wf_tensor operands[] = {a->nodes[node->args[0]].value, zeros(a, type_of(a, node->args[1]), WF_F64)};
+    double slack = 2 * DBL_EPSILON * (double)operands[0].shape[WF_LAST_AXIS];
+    size_t bytes = (size_t)wf_dtypes[out->value.dtype].bytes;
+    for (int sign = -1; sign <= 1; sign += 2) {
+        wf_copy_tensor(&operands[1], &a->nodes[node->args[1]].value);
+        for (double *bound = (double *)operands[1].data;
+             bound < (double *)operands[1].data + count_of(&operands[1]); bound++)
+            *bound *= 1 + sign * slack;
+        wf_tensor other = run_node(a, *node, operands, out->value.dtype);
+        for (size_t i = 0; i < count_of(&other); i++)
+            if (memcmp(other.data + i * bytes, out->value.data + i * bytes, bytes) != 0)
+                ((double *)out->radius.data)[i] = INFINITY;
+    }
+}
+
+static void bound_rows(const analysis *a, const wf_node *node, const estimate *out)
+{
+    if (node->op == WF_OP_CUMSUM)
+        bound_scan(a, node, out);
+    else if (a->nodes[node->args[0]].radius.data || a->nodes[node->args[node->arity - 1]].radius.data)
+        fill(&out->radius, INFINITY);
+    else
+        bound_by_mass(a, node, out);
+}
+
 /* ---- Views and intrinsics ---- */
 
 static void bound_view(const analysis *a, const wf_node *node, estimate *out)
 {
-    if (node->op == WF_OP_GATHER && a->nodes[node->args[1]].radius.data) {
+    bool is_indexed = node->op == WF_OP_GATHER || node->op == WF_OP_TAKE_ALONG;
+    if (is_indexed && a->nodes[node->args[1]].radius.data) {
         fill(&out->radius, INFINITY);
         return;
     }
     wf_tensor operands[2];
     for (int i = 0; i < node->arity; i++)
-        operands[i] =
-            node->op == WF_OP_GATHER && i == 1 ? a->nodes[node->args[i]].value : radius_of(a, node->args[i]);
+        operands[i] = is_indexed && i == 1 ? a->nodes[node->args[i]].value : radius_of(a, node->args[i]);
     wf_node on_radii = *node;
     on_radii.dtype = WF_F64;
     out->radius = run_node(a, on_radii, operands, WF_F64);
@@ -575,6 +626,7 @@ static estimate estimate_node(const analysis *a, const wf_node *node)
     case WF_CLASS_REDUCTION: bound_reduction(a, node, &out); break;
     case WF_CLASS_NORM: bound_norm(a, node, &out); break;
     case WF_CLASS_PRODUCT: bound_product(a, node, &out); break;
+    case WF_CLASS_ROW: bound_rows(a, node, &out); break;
     case WF_CLASS_VIEW: bound_view(a, node, &out); break;
     case WF_CLASS_ATTENTION:
     case WF_CLASS_BYTES: fill(&out.radius, INFINITY); break;

@@ -506,18 +506,61 @@ static const char *block_product(generator *g, value *x)
     return format(g, "matmul(dequantize(%s), permute(dequantize(%s), [0, 2, 1]))", left, factor(g, &b));
 }
 
+/* A number, or an input with a value for each row. */
+static const char *per_row(generator *g, const value *x, wf_dtype dtype, const char *number)
+{
+    value v = *x;
+    v.dtype = dtype;
+    v.shape[v.rank - 1] = (extent){"1", 1};
+    return CHANCE(60) ? number : format(g, "abs(%s)", use(input(g, "x", &v)));
+}
+
+static const char *along_row(generator *g, value *x)
+{
+    static const char *const shares[] = {"0.0", "0.1", "0.5", "0.9", "0.99", "1.0"};
+    wf_opcode op = x->rank ? any_op(g, WF_CLASS_ROW) : WF_OP_UNIFORM;
+    if (op == WF_OP_UNIFORM)
+        return format(g, "uniform(%s, %s, 4294967294)", list(g, x->shape, x->rank), partner(g, x, false));
+    if (op == WF_OP_CUMSUM)
+        return format(g, "cumsum(%s, axis=%d)", x->name, any_axis(g, x));
+    extent length = x->shape[x->rank - 1];
+    int most = CHANCE(60) && length.value > 9 ? 9 : (int)length.value;
+    const char *k = CHANCE(20) ? length.text : number(g, BETWEEN(0, most)).text, *name = wf_ops[op].name;
+    if (op == WF_OP_TOPK || op == WF_OP_ARGTOPK)
+        return format(g, "%s(%s, %s)", name, x->name, k);
+    k = per_row(g, x, WF_I32, format(g, "size(%s)", k));
+    const char *kept = format(g, "keep_top_k(%s, %s)", x->name, k), *share = ONE_OF(shares);
+    if (op == WF_OP_KEEP_TOP_K)
+        return kept;
+    share = per_row(g, x, WF_F32, share);
+    return format(g, "%s(%s, %s)", name, CHANCE(40) ? kept : x->name, share);
+}
+
+static const char *on_any_axis(generator *g, value *x)
+{
+    int axis = x->rank ? BETWEEN(0, x->rank - 1) : 0;
+    if (CHANCE(40))
+        return format(g, "gather(%s, %s, axis=%d)", x->name, use(index_input(g)), axis);
+    value index = *x;
+    index.dtype = CHANCE(50) ? WF_I32 : WF_I64;
+    for (int i = 0; i < x->rank; i++)
+        index.shape[i] = i == axis ? any_extent(g) : CHANCE(20) ? number(g, 1) : x->shape[i];
+    return format(g, "take_along(%s, %s, axis=%d)", x->name, use(input(g, "index", &index)), axis);
+}
+
 /* Takes back all that it added, if the operation is refused. */
 static bool add_operation(generator *g)
 {
     static const struct {
         const char *(*call)(generator *g, value *x);
         int weight;
-    } kinds[] = {{pointwise, 88}, {reduction, 26}, {norm, 12},    {reshape, 15},     {permute, 15},
-                 {expand, 6},     {slice, 14},     {concat, 11},  {gather, 9},       {intrinsic, 4},
-                 {product, 24},   {bitcast, 10},   {weights, 14}, {block_product, 6}};
+    } kinds[] = {{pointwise, 88}, {reduction, 26},    {norm, 12},      {reshape, 15},
+                 {permute, 15},   {expand, 6},        {slice, 14},     {concat, 11},
+                 {gather, 9},     {intrinsic, 4},     {product, 24},   {bitcast, 10},
+                 {weights, 14},   {block_product, 6}, {along_row, 20}, {on_any_axis, 6}};
     size_t length = g->text.length, kind = 0;
     int count = g->count;
-    for (int draw = BETWEEN(0, 253); (draw -= kinds[kind].weight) >= 0;)
+    for (int draw = BETWEEN(0, 279); (draw -= kinds[kind].weight) >= 0;)
         kind++;
     value *x = pick(g);
     const char *call =

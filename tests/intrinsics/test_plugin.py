@@ -24,7 +24,14 @@ def test_jitdump_shows_them():
 
 def test_they_are_unknown_without_the_plugin():
     done = command("jitdump", "-", stdin=TRACE)
-    assert done.returncode == 2 and "cumsum" in done.stderr
+    assert done.returncode == 2 and "unknown operation 'hamming'" in done.stderr
+
+
+def test_an_intrinsic_wins_over_a_newer_operation_of_its_name():
+    """The operation is left the other spellings, and is printed in one of them."""
+    text = "x = input i32[4]\noutput theirs = cumsum(x), ours = CUMSUM(x)"
+    printed = report_of("jitdump", text, *PLUGIN, "--show", "trace")["trace"]
+    assert "= cumsum(x)  # i32[4]" in printed and "= Cumsum(x, axis=0)  # i64[4]" in printed
 
 
 def test_the_shape_rule_speaks():

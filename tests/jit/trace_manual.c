@@ -8,10 +8,15 @@ static void print_table(wf_text *text)
 {
 #define MEANING(id, name, class, arity, parameters, flags, meaning) [WF_OP_##id] = (meaning),
     static const char *const meanings[] = {WF_PUBLIC_OPS(MEANING) WF_INNER_OPS(MEANING)};
-    static const char *const classes[] = {
-        [WF_CLASS_ATTENTION] = "attention", [WF_CLASS_LEAF] = "source", [WF_CLASS_POINTWISE] = "pointwise",
-        [WF_CLASS_REDUCTION] = "reduction", [WF_CLASS_NORM] = "norm",   [WF_CLASS_VIEW] = "view",
-        [WF_CLASS_PRODUCT] = "product",     [WF_CLASS_BYTES] = "bytes"};
+    static const char *const classes[] = {[WF_CLASS_ATTENTION] = "attention",
+                                          [WF_CLASS_LEAF] = "source",
+                                          [WF_CLASS_POINTWISE] = "pointwise",
+                                          [WF_CLASS_REDUCTION] = "reduction",
+                                          [WF_CLASS_NORM] = "norm",
+                                          [WF_CLASS_VIEW] = "view",
+                                          [WF_CLASS_ROW] = "row",
+                                          [WF_CLASS_PRODUCT] = "product",
+                                          [WF_CLASS_BYTES] = "bytes"};
     wf_text_printf(text, "| Call | Kind | Meaning | Dtypes | Exact |\n|---|---|---|---|---|\n");
     for (wf_op_class kind = 0; kind < WF_CLASS_CALL; kind++) {
         for (int op = 0; op < WF_OP_COUNT; op++) {

@@ -294,3 +294,17 @@ def test_a_hip_device_takes_its_own_memory_and_copies_the_hosts():
     """
     build = Path(os.environ.get("WAVEFUSE_BUILD_DIR", ROOT / "build"))
     run_python(code, WAVEFUSE_HIP_LIBRARY=str(build / "lib/hipsim/libamdhip64.so"))
+
+
+def test_scans_and_sampling():
+    @jit
+    def work(x, index):
+        drawn = wf.sample(wf.keep_top_p(wf.keep_top_k(wf.softmax(x), 5), 1e-6), wf.uniform([3, 1], 7, 0))
+        picked = wf.take_along(x, wf.argtopk(x, 4))
+        return drawn, picked, wf.topk(x, 4), wf.cumsum(x > 0, 0), wf.gather(x, index, axis=1)
+
+    x, index = random(3, 40), np.array([39, 0])
+    largest = -np.sort(-x)[:, :4]
+    wanted = x.argmax(-1, keepdims=True), largest, largest, (x > 0).cumsum(0), x[:, index]
+    for got, values in zip(work(x, index), wanted, strict=True):
+        np.testing.assert_array_equal(got, values)
