@@ -111,21 +111,24 @@ static void mark_entry(wf_listing *l, const wf_object_symbol *function)
     l->owner[function->entry.st_value / WORD]->is_entry = true;
 }
 
-/* A literal may look like a branch, which only costs time. A far jump comes with a branch that skips it. */
-static bool may_branch(const wf_listing *l)
+/* Whether paths may meet before a kernel's end. A literal may look like a branch, which only costs time. */
+static bool paths_may_meet(const wf_listing *l)
 {
-    enum { S_BRANCH = 0xBF82, S_CBRANCH_EXECNZ = 0xBF89 }; /* the top halves of the first and the last */
-    for (size_t word = 0; word < l->words; word++)
-        if (word_at(l, word) >> 16U >= S_BRANCH && word_at(l, word) >> 16U <= S_CBRANCH_EXECNZ)
+    enum { S_ENDPGM = 0xBF81, S_BRANCH = 0xBF82, S_CBRANCH_EXECNZ = 0xBF89 }; /* the top halves */
+    for (size_t word = 0; word < l->words; word++) {
+        uint32_t bits = word_at(l, word), opcode = bits >> 16U;
+        if (opcode >= S_BRANCH && opcode <= S_CBRANCH_EXECNZ &&
+            word_at(l, word + 1 + (size_t)(int16_t)bits) >> 16U != S_ENDPGM)
             return true;
-    return false;
+    }
+    return l->words > INT16_MAX; /* by a far jump */
 }
 
 wf_status wf_list_kernels(const wf_target *target, wf_bytes object, wf_listing *l)
 {
     WF_TRY(wf_elf_open(object, &l->elf));
     WF_TRY(each_function(l, cover));
-    if (!may_branch(l))
+    if (!paths_may_meet(l))
         return WF_OK;
     l->at = WF_NEW(l->arena, wf_listed, l->words + 1);
     l->owner = WF_NEW(l->arena, wf_listed *, l->words + 1);

@@ -41,8 +41,8 @@ static inline bool is_named(const wf_listed *x, const char *start)
     return strncmp(x->name, start, strlen(start)) == 0;
 }
 
-/* `object` holds its kernels in one section, and must outlive the listing, whose arena is set. Code without a
- * branch gets an empty listing, since disassembling it would add a tenth to the compile. */
+/* `object` holds its kernels in one section, and must outlive the listing, whose arena is set. Code in which
+ * no paths meet gets an empty listing, since disassembling it would add a tenth to the compile. */
 wf_status wf_list_kernels(const wf_target *target, wf_bytes object, wf_listing *listing);
 /* The object with each instruction's padding in place, in the arena. */
 wf_status wf_insert_padding(const wf_listing *listing, wf_bytes *object);
