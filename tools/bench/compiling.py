@@ -39,9 +39,10 @@ def triton_time(kernels: list[Data]) -> tuple[float, float]:
 
 
 def measure_compile(options: Namespace) -> Data:
-    """Timed on the host: from a recorded trace to a loadable gfx942 code object, with no cache, in a warm process.
-    Triton compiles the kernels that Inductor writes for the same workload and chip, each with the first of the block
-    sizes that its autotuner would compile. The two take turns in one process, and each figure is the median of 21."""
+    """Timed on the host, as the CPU time of all threads: from a recorded trace to a loadable gfx942 code object, with
+    no cache, in a warm process. Triton compiles the kernels that Inductor writes for the same workload and chip, each
+    with only the first of the block sizes that its autotuner would compile. The two take turns in one process, and
+    each figure is the median of 21. Most of our time is LLVM's code generator, and grows with a kernel's length."""
     workloads = chosen_workloads(options)
     data: Data = {"workloads": {}}
     try:
@@ -63,23 +64,26 @@ def measure_compile(options: Namespace) -> Data:
     return data
 
 
-def speedups(data: Data, unit: str = "ms") -> dict[str, float]:
-    return {name: row["triton"][unit] / row["wavefuse"][unit] for name, row in data["workloads"].items()}
+def speedups(data: Data) -> dict[str, float]:
+    return {
+        name: row["triton"]["cpu_ms"] / row["wavefuse"]["cpu_ms"] for name, row in data["workloads"].items()
+    }
 
 
 def render_compile(data: Data) -> str:
     if "triton" not in data:
-        rows = ((name, *row["wavefuse"].values()) for name, row in data["workloads"].items())
-        return f"{table(['workload', 'ms', 'CPU ms'], rows)}\n\nTriton was skipped: {data['without_triton']}."
-    wall, cpu = speedups(data), speedups(data, "cpu_ms")
+        rows = ((name, row["wavefuse"]["cpu_ms"]) for name, row in data["workloads"].items())
+        return f"{table(['workload', 'CPU ms'], rows)}\n\nTriton was skipped: {data['without_triton']}."
+    faster = speedups(data)
     body = table(
-        ["workload", "wavefuse, ms", f"Triton {data['triton']}, ms", "times faster", "in CPU time"],
-        ((n, r["wavefuse"]["ms"], r["triton"]["ms"], wall[n], cpu[n]) for n, r in data["workloads"].items()),
+        ["workload", "wavefuse, CPU ms", f"Triton {data['triton']}, CPU ms", "times faster"],
+        (
+            (n, r["wavefuse"]["cpu_ms"], r["triton"]["cpu_ms"], faster[n])
+            for n, r in data["workloads"].items()
+        ),
     )
-    return (
-        f"{body}\n\nGeometric mean: {geometric_mean(wall.values()):.1f} times faster "
-        f"({geometric_mean(cpu.values()):.1f} in CPU time). The least is {min(wall.values()):.1f}."
-    )
+    mean, least = geometric_mean(faster.values()), min(faster.values())
+    return f"{body}\n\nGeometric mean: {mean:.1f} times faster. The least is {least:.1f}."
 
 
 HIP_SOURCE = b"""

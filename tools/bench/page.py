@@ -27,7 +27,7 @@ def panels(results: Data) -> Iterator[tuple[str, str, dict[str, float]]]:
     if "triton" in results.get("compile", {}).get("data", {}):
         yield (
             "Faster to compile than Triton",
-            "gfx942, timed on the host",
+            "gfx942, CPU time on the host",
             compiling.speedups(results["compile"]["data"]),
         )
     if "kernels" in results:
