@@ -53,7 +53,8 @@ static void check_padded(const wf_elf *elf, const char *const name[2])
     CHECK_EQ(kernel.entry.st_value % ENTRY_ALIGNMENT, 0);
     wf_section data = wf_elf_section(elf, descriptor.entry.st_shndx);
     int64_t distance = 0;
-    CHECK(wf_bytes_read(data.bytes, descriptor.entry.st_value - data.header.sh_addr + ENTRY_OFFSET_AT, &distance, sizeof distance));
+    CHECK(wf_bytes_read(data.bytes, descriptor.entry.st_value - data.header.sh_addr + ENTRY_OFFSET_AT,
+                        &distance, sizeof distance));
     CHECK_EQ(descriptor.entry.st_value + distance, kernel.entry.st_value);
 }
 
