@@ -180,6 +180,17 @@ void wf_share_loads(const wf_emitter *e, wf_pieces to, wf_pieces from);
 void wf_fill_row_invariants(wf_emitter *e, wf_index thread);
 wf_chunk wf_read_row_invariant(wf_emitter *e, const wf_piece *piece, uint32_t number);
 
+/* ---- last_key.c ---- */
+
+wf_chunk wf_is_last_key(wf_emitter *e, wf_piece *piece, const wf_step *step, const wf_chunk *keys);
+
+/* ---- kernels/call.c and kernels/scatter.c ---- */
+
+/* `count` elements of a call's operand, and of its result, each in its own type. */
+wf_chunk wf_call_operand(wf_emitter *e, int operand, wf_index first, int count);
+void wf_call_result(wf_emitter *e, wf_index first, wf_chunk values);
+void wf_emit_scatter_kernel(wf_emitter *e, const wf_hooks *hooks);
+
 /* ---- The skeletons. `group` numbers the workgroup. ---- */
 
 #define WF_SKELETON(id, name, ...) void wf_emit_##name(wf_emitter *e, wf_ir group);

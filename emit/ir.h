@@ -73,6 +73,8 @@ void wf_ir_shared_store(wf_builder *b, wf_ir array, wf_ir offset, wf_ir value);
 wf_ir wf_ir_shared_add(wf_builder *b, wf_ir array, wf_ir offset, wf_ir value);
 /* The x of another lane, whose i32 number counts modulo the wave's size. All lanes must be active. */
 wf_ir wf_ir_from_lane(wf_builder *b, wf_ir x, wf_ir lane);
+/* Raises an unsigned i32 there to at least `value`, atomically. */
+void wf_ir_shared_raise(wf_builder *b, wf_ir array, wf_ir offset, wf_ir value);
 
 typedef enum {
     WF_COMBINE_SUM,

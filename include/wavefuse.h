@@ -237,10 +237,12 @@ WF_API wf_status wf_value_type(wf_trace *t, wf_value x, wf_tensor_type *type);
 WF_API void wf_output(wf_trace *t, const char *name, wf_value x, const wf_size *strides);
 /* Writes into an input. The rest of the trace still sees what it held before. */
 WF_API void wf_store(wf_trace *t, wf_value input, wf_value x);
-/* table[index] = x. An index outside [0, rows) writes nothing. */
+/* table[index] = x. An index outside [0, rows) writes nothing, and of equal indices the last wins. */
 WF_API void wf_store_at(wf_trace *t, wf_value table, wf_value index, wf_value x);
 /* The input as the stores that are recorded so far leave it. It makes no copy. */
 WF_API wf_value wf_stored(wf_trace *t, wf_value input);
+/* table[index] += x. The values of equal indices are summed in their order, and then added to the row. */
+WF_API void wf_store_add_at(wf_trace *t, wf_value table, wf_value index, wf_value x);
 
 /* ---- Devices ---- */
 
@@ -482,7 +484,7 @@ typedef struct {
     size_t size;
     double tolerance;   /* if it is written: the relative error to allow, or 0 for bit for bit */
     bool jumps;         /* an inexact value goes through a step, such as a comparison, on its way here */
-    bool scatters;      /* it indexes a store, so equal values in it race */
+    bool scatters;      /* it indexes a store that overwrites, so its values usually differ */
     int64_t table_rows; /* if it indexes tables: the rows of the smallest; otherwise 0 */
 } wf_check_rule;
 

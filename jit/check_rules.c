@@ -143,7 +143,7 @@ static void walk(const checker *c)
         wf_result result = dag->results.at[i];
         bool is_indexed = result.index != WF_NO_REF;
         if (is_indexed)
-            use_as_index(c, result.index, dag->buffers.at[result.buffer].type.shape[0], true);
+            use_as_index(c, result.index, dag->buffers.at[result.buffer].type.shape[0], !result.adds);
         accuracy a =
             of_operands(c, &(wf_node){.arity = 1 + is_indexed, .args = {result.value, result.index}});
         wf_check_rule *rule = &c->rules[result.buffer];

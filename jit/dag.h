@@ -63,10 +63,11 @@ typedef struct {
 
 /* An output or a store. The value is cast to the buffer's dtype, and broadcast to the buffer's shape or, with
  * an index, to that of gather(buffer, index). Several results may name one buffer only if all have an index;
- * they apply in order. */
+ * they apply in order. Of equal indices the last wins, unless the result adds. */
 typedef struct {
     uint32_t buffer;
     wf_ref value, index;
+    uint32_t adds; /* to the rows, in the buffer's compute type. A word, since results are hashed as bytes */
 } wf_result;
 
 /* Something a launch's dims must satisfy: `size` >= 0. */

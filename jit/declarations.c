@@ -225,11 +225,11 @@ uint64_t wf_rule_output(wf_recorder *r, const wf_step *step)
     wf_buffer *buffer = add_buffer(r, symbol->name, &type, step->strides);
     buffer->is_output = true;
     check_no_overlap(r, buffer);
-    add_result(r, (wf_result){r->dag.buffers.count - 1, value, WF_NO_REF});
+    add_result(r, (wf_result){r->dag.buffers.count - 1, value, WF_NO_REF, false});
     return 0;
 }
 
-/* The operands are the input, the value, and perhaps an index. */
+/* The operands are the input, the value, and perhaps an index. With the op `add`, the store adds. */
 uint64_t wf_rule_store(wf_recorder *r, const wf_step *step)
 {
     wf_ref target = wf_ref_of(r, step->operands[0]), value = wf_ref_of(r, step->operands[1]);
@@ -250,11 +250,15 @@ uint64_t wf_rule_store(wf_recorder *r, const wf_step *step)
         wf_refuse(r, WF_ERR_DTYPE,
                   "%s is %s but the value is %s, and a block type converts only by an intrinsic",
                   buffer->name, wf_dtypes[input->dtype].name, wf_dtypes[x->dtype].name);
+    bool adds = step->op == WF_OP_ADD;
+    if (adds && wf_dtypes[input->dtype].kind == WF_KIND_BLOCK)
+        wf_refuse(r, WF_ERR_DTYPE, "%s is %s, and a block type cannot be added to; keep the sums in floats",
+                  buffer->name, wf_dtypes[input->dtype].name);
     wf_tensor_type written = index == WF_NO_REF ? buffer->type : wf_gathered_type(r, target, index);
     wf_check_broadcast(r, "the value", x, written.rank, written.shape);
     check_no_overlap(r, buffer);
     buffer->is_stored = true;
     r->stored_whole.at[input->decl] = index == WF_NO_REF;
-    add_result(r, (wf_result){input->decl, value, index});
+    add_result(r, (wf_result){input->decl, value, index, adds});
     return 0;
 }

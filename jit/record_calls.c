@@ -260,3 +260,9 @@ void wf_store_at(wf_trace *t, wf_value table, wf_value index, wf_value x)
 {
     wf_record(t, "store", wf_rule_store, &(wf_step){.count = 3, .operands = (wf_value[]){table, x, index}});
 }
+
+void wf_store_add_at(wf_trace *t, wf_value table, wf_value index, wf_value x)
+{
+    wf_record(t, "store", wf_rule_store,
+              &(wf_step){.op = WF_OP_ADD, .count = 3, .operands = (wf_value[]){table, x, index}});
+}

@@ -1,7 +1,8 @@
 /* stored.c: an input as the stores so far have left it.
  *
  * There is a node for each of those stores. Its operands are the input as it was before that store, the
- * value, and the index if there is one. Its `step` is the store's place among the results.
+ * value, and the index if there is one. Its `step` is the store's place among the results, and its `number`
+ * whether it adds.
  */
 #include "jit/number.h"
 #include "jit/recorder.h"
@@ -13,6 +14,7 @@ static wf_ref after_store(wf_recorder *r, wf_ref before, uint32_t number)
     node.op = WF_OP_STORED;
     node.decl = 0;
     node.step = number;
+    node.number.i = store.adds;
     node.arity = store.index == WF_NO_REF ? 2 : 3;
     node.args[0] = before;
     node.args[1] = store.value;

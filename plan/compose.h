@@ -12,10 +12,14 @@ typedef struct {
     /* For the expansion alone, and per node of the DAG. */
     wf_ref *expanded;
     uint32_t *users;
-    bool *unrolled;  /* a short reduction that is better written out */
-    wf_ref *rounded; /* 0, or its last rounding for a product, which the next may share */
-    wf_ref *ranked;  /* 0, or the places of its largest, likewise */
+    bool *unrolled;   /* a short reduction that is better written out */
+    wf_ref *rounded;  /* 0, or its last rounding for a product, which the next may share */
+    wf_ref *ranked;   /* 0, or the places of its largest, likewise */
+    wf_table indices; /* of stores: see scatter.c */
 } composer;
+
+/* scatter.c: leaves an indexed store with keys that differ, or has it skip those that come again. */
+void wf_separate_equal_keys(composer *x, wf_node *store, const wf_tensor_type *table);
 
 static inline wf_dtype plain_dtype(wf_dtype dtype)
 {

@@ -3,6 +3,7 @@
 #include "jit/intrinsic.h"
 #include "plan/bytes.h"
 #include "plan/rows.h"
+#include "plan/scatter.h"
 
 #include <float.h>
 #include <stdlib.h>
@@ -286,12 +287,14 @@ static wf_node store_node(composer *x, const wf_result *result)
 {
     const wf_layout *layout = &x->p->layouts[result->buffer];
     wf_ref value = x->expanded[result->value];
+    wf_dtype dtype = result->adds ? compute_type(layout->type.dtype) : layout->type.dtype;
     x->origin = result->value;
     if (type_of(x, value) != compute_type(layout->type.dtype))
-        value = cast(x, value, layout->type.dtype);
-    value = wf_before_bitcast(x, value, layout->type.dtype);
+        value = cast(x, value, dtype);
+    if (!result->adds)
+        value = wf_before_bitcast(x, value, dtype);
     if (layout->buffered)
-        value = copy_of(x, value, written_as(layout, type_of(x, value)));
+        value = copy_of(x, value, result->adds ? dtype : written_as(layout, type_of(x, value)));
     wf_node node = {.op = WF_OP_STORE,
                     .arity = 1,
                     .args = {value},
@@ -308,6 +311,8 @@ static wf_node store_node(composer *x, const wf_result *result)
             shape[i] = i < leading ? node_of(x, index)->shape[i] : node.shape[i - leading + 1];
         node.shape = shape;
         node.rank = (uint8_t)(leading + node.rank - 1);
+        node.number.i = result->adds ? WF_ADDS_TO_ROWS : WF_OVERWRITES_ROWS;
+        wf_separate_equal_keys(x, &node, &layout->type);
     } else if (wf_prim(x->p, value)->elements == wf_size_product(x->p->sizes, node.shape, node.rank)) {
         while (node_of(x, node.args[0])->op == WF_OP_RESHAPE)
             node.args[0] = node_of(x, node.args[0])->args[0];
@@ -358,7 +363,8 @@ static wf_status check_intrinsics(wf_planner *p)
 {
     for (uint32_t i = 0; i < p->order.count; i++) {
         const wf_node *node = &wf_prim(p, p->order.at[i])->node;
-        if (node->op == WF_OP_CALL && !wf_intrinsic_bitcode(node->intrinsic, p->request->target->name))
+        if (node->op == WF_OP_CALL && !wf_is_scatter_kernel(node->intrinsic) &&
+            !wf_intrinsic_bitcode(node->intrinsic, p->request->target->name))
             return wf_fail(WF_ERR_UNSUPPORTED,
                            "the intrinsic %s has no kernel for %s; compile for a target that it has one for",
                            node->intrinsic->name, p->request->target->name);
@@ -401,6 +407,7 @@ wf_status wf_expand_dag(wf_planner *p)
     composer x = {.p = p, .expanded = WF_NEW(p->arena, wf_ref, dag->nodes.count)};
     x.rounded = WF_NEW(p->arena, wf_ref, dag->nodes.count);
     x.ranked = WF_NEW(p->arena, wf_ref, dag->nodes.count);
+    x.indices.arena = p->arena;
     x.users = WF_NEW(p->arena, uint32_t, dag->nodes.count);
     for (wf_ref ref = 0; ref < dag->nodes.count; ref++)
         for (int i = 0; i < dag->nodes.at[ref].arity; i++)

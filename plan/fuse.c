@@ -62,7 +62,9 @@ static wf_reason why_not_store(const wf_planner *p, const wf_plan *plan, const w
     bool may_share = !prim->buffered && prim->node.arity == 1;
     if (plan->number + may_share < layout->read_until || plan->number < layout->written_until)
         return WF_REASON_STILL_READ;
-    return WF_REASON_NONE;
+    /* Elsewhere two threads may store one element, which is harmless only if they overwrite it. */
+    bool stores_once = plan->form == WF_POINTWISE_PLAN || plan->form == WF_CALL_PLAN;
+    return prim->node.number.i != WF_ADDS_TO_ROWS || stores_once ? WF_REASON_NONE : WF_REASON_OTHER_THREAD;
 }
 
 /* A reduction that only shares operands with the plan leaves room for its own results, in the kernel's

@@ -19,7 +19,7 @@
 enum {
     WF_VAR_KEPT,    /* the element of a map or of an intrinsic's result, or which reduction this is */
     WF_VAR_REDUCED, /* the position along the reduced axis */
-    WF_VAR_OPERAND, /* the element of an operand that an intrinsic asks for */
+    WF_VAR_OPERAND, /* the element of an operand that an intrinsic or a `last_key` asks for */
     WF_VAR_BATCH,   /* for a product's operands: which pair of matrices, */
     WF_VAR_ROW,     /* the row of a, */
     WF_VAR_COLUMN,  /* the column of b, */

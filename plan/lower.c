@@ -520,6 +520,21 @@ static bool goes_against_loads(lowering *l, const wf_primitive *prim, const wf_s
     return votes * wf_runs_across(store) < 0 && wf_typical(l->p->schedule, prim->elements) > WF_SMALL_MAP;
 }
 
+static uint32_t is_last_key(lowering *l, wf_ref index, const wf_index *position)
+{
+    const wf_primitive *keys = wf_prim(l->p, index);
+    wf_index other[WF_MAX_RANK];
+    wf_index_unflatten(l->p->ix, wf_index_variable(l->p->ix, WF_VAR_OPERAND, keys->elements),
+                       keys->node.shape, keys->node.rank, other);
+    wf_step step = step_of(WF_STEP_LAST_KEY, WF_BOOL);
+    step.index = wf_index_flatten(l->p->ix, position, keys->node.shape, keys->node.rank);
+    step.bound = keys->elements;
+    step.arity = 1;
+    step.args[0] = lower(l, index, position, WF_NONE);
+    step.number.i = lower(l, index, other, WF_NONE);
+    return add_step(l, step);
+}
+
 static uint32_t lower_store(lowering *l, const wf_primitive *prim, const wf_index *position, wf_index flat)
 {
     const wf_node *node = &prim->node;
@@ -537,6 +552,10 @@ static uint32_t lower_store(lowering *l, const wf_primitive *prim, const wf_inde
         step.guard = follow_index(l, node->args[1], type->shape, type->rank, position, WF_NONE, in_buffer);
     else
         wf_index_unflatten(l->p->ix, flat, type->shape, type->rank, in_buffer);
+    if (node->number.i == WF_SKIPS_REPEATED_ROWS)
+        step.guard = both(l, step.guard, is_last_key(l, node->args[1], position));
+    if (node->number.i == WF_ADDS_TO_ROWS)
+        step.op = WF_OP_ADD;
     step.dtype = prim->stored;
     step.index = address(l, node->decl, in_buffer);
     step.slot = wf_plan_slot(l->p, l->plan, WF_SLOT_BUFFER, node->decl);

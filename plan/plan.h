@@ -14,19 +14,20 @@
 
 #define WF_NONE UINT32_MAX
 
-#define WF_STEP_KINDS(X)                                                                     \
-    X(CONSTANT, "constant")     /* number */                                                 \
-    X(SCALAR, "scalar")         /* slot */                                                   \
-    X(INDEX, "index")           /* the value of `index` */                                   \
-    X(BELOW, "below")           /* index < bound: which part of a concat */                  \
-    X(INSIDE, "inside")         /* 0 <= args[0] < bound: whether a gathered row exists */    \
-    X(LOAD, "load")             /* slot[index], where the guard holds; anything elsewhere */ \
-    X(OP, "")                   /* a pointwise op, or one of the planner's own */            \
-    X(REDUCE, "reduce ")        /* args[0] over the reduced axis */                          \
-    X(ORDERED, "ordered ")      /* args[0], scanned or sorted along the reduced axis */      \
-    X(RESULT, "result")         /* what the plan's intrinsic computed */                     \
-    X(PRODUCT, "product")       /* the sum over k of args[0] args[1] */                      \
-    X(STORE, "store")           /* slot[index] = args[0], where the guard holds */           \
+#define WF_STEP_KINDS(X)                                                                         \
+    X(CONSTANT, "constant")     /* number */                                                     \
+    X(SCALAR, "scalar")         /* slot */                                                       \
+    X(INDEX, "index")           /* the value of `index` */                                       \
+    X(BELOW, "below")           /* index < bound: which part of a concat */                      \
+    X(INSIDE, "inside")         /* 0 <= args[0] < bound: whether a gathered row exists */        \
+    X(LAST_KEY, "last_key")     /* no key after args[0], at `index` of `bound`, equals it */     \
+    X(LOAD, "load")             /* slot[index], where the guard holds; anything elsewhere */     \
+    X(OP, "")                   /* a pointwise op, or one of the planner's own */                \
+    X(REDUCE, "reduce ")        /* args[0] over the reduced axis */                              \
+    X(ORDERED, "ordered ")      /* args[0], scanned or sorted along the reduced axis */          \
+    X(RESULT, "result")         /* what the plan's intrinsic computed */                         \
+    X(PRODUCT, "product")       /* the sum over k of args[0] args[1] */                          \
+    X(STORE, "store")           /* slot[index] = args[0], or += with the op `add`, if guarded */ \
     X(COLUMN_SUM, "column_sum") /* slot[index] = the sum of args[0] over the rows that this team visits */
 
 #define WF_STEP_ID(id, text) WF_STEP_##id,
@@ -68,7 +69,7 @@ typedef struct {
     uint32_t per_row; /* a store of one value for each reduction */
     wf_index index;
     wf_size bound;
-    wf_number number;
+    wf_number number; /* of a `last_key`: the step that gives the key at WF_VAR_OPERAND */
     const wf_intrinsic *intrinsic;
 } wf_step;
 
@@ -262,6 +263,8 @@ wf_index wf_part_position(wf_indices *ix, const wf_map_geometry *map, wf_index p
 wf_size wf_threads_per_period(wf_sizes *sizes, const wf_map_geometry *map);
 /* A RowNormPlan's whole chunks in each row. The other elements go one to a thread. */
 wf_size wf_chunks_in_row(wf_sizes *sizes, const wf_plan *plan);
+/* Whether the atom is `variable` or a digit of it, and then which. An extent of 0 is all that is left. */
+bool wf_axis_of(const wf_atom *atom, int variable, wf_axis *axis);
 /* An index where the reduced variable is 0. */
 wf_index wf_row_start(wf_indices *ix, wf_index x);
 /* A ColumnPlan's first workgroups take the whole chunks of each period, and its last ones the tail. */

@@ -42,6 +42,9 @@ typedef struct {
     wf_fusion fused;
 } wf_primitive;
 
+/* The `number` of an indexed store's node. */
+enum { WF_OVERWRITES_ROWS, WF_SKIPS_REPEATED_ROWS, WF_ADDS_TO_ROWS };
+
 /* A buffer of the DAG, with block types as rows of integers. */
 typedef struct {
     wf_tensor_type type;
@@ -198,8 +201,6 @@ void wf_merge_softmax_passes(wf_plan *plan);
 bool wf_is_access(const wf_step *step);
 bool wf_writes(const wf_step *step);
 bool wf_writes_slot(const wf_plan *plan, uint32_t slot);
-/* Whether the atom is `variable` or a digit of it, and then which. An extent of 0 is all that is left. */
-bool wf_axis_of(const wf_atom *atom, int variable, wf_axis *axis);
 /* For an access to a whole space with reductions: 1 if its memory runs across the reduced axis, -1 if along.
  */
 int wf_runs_across(const wf_step *step);

@@ -98,6 +98,10 @@ static void print_operands(printer *p, const wf_step *step)
     }
     if (step->kind == WF_STEP_BELOW || step->kind == WF_STEP_INSIDE)
         print_sized(p, ", ", step->bound);
+    if (step->kind == WF_STEP_LAST_KEY)
+        wf_text_printf(p->text, " among %%%u", (unsigned)step->number.i);
+    if (step->kind == WF_STEP_STORE && step->op == WF_OP_ADD)
+        wf_text_printf(p->text, " added");
     if (step->guard != WF_NONE)
         wf_text_printf(p->text, " if %%%u", step->guard);
 }

@@ -14,7 +14,7 @@ static bool is_bound(const wf_plan *plan, wf_index x, uint32_t number)
         if (atom->of ? !is_bound(plan, atom->of, number) : atom->variable >= WF_VAR_STEP + (int)number)
             return false;
     }
-    return (plan->reduced != 1 || !(x->uses & WF_REDUCED)) && (plan->intrinsic || !(x->uses & WF_OPERAND));
+    return plan->reduced != 1 || !(x->uses & WF_REDUCED);
 }
 
 static const char *broken_by_access(const wf_schedule *s, const wf_plan *plan, const wf_step *step)
@@ -57,6 +57,7 @@ static const char *broken_by_step(const wf_schedule *s, const wf_plan *plan, uin
          "a product's operands run over its rows and its columns");
     RULE(!wf_writes(step) || !(plan->facts[number].uses & (WF_BATCH | WF_ROW | WF_COLUMN | WF_DEPTH)),
          "only a product takes its operands' values");
+    RULE(!wf_writes(step) || !(plan->facts[number].uses & WF_OPERAND), "a store needs no operand's element");
     RULE(!step->per_row || !(plan->facts[number].uses & WF_REDUCED),
          "a per-row store is the same along the row");
     return wf_is_access(step) || wf_writes(step) ? broken_by_access(s, plan, step) : NULL;

@@ -47,15 +47,6 @@ static const wf_node *source_of(const wf_dag *dag, wf_ref index, const int64_t *
     }
 }
 
-/* Equal indices in one store race, which the caller's own data may never do. */
-static bool may_race(const wf_dag *dag, const int64_t *dims)
-{
-    for (uint32_t i = 0; i < dag->results.count; i++)
-        if (dag->results.at[i].index != WF_NO_REF && !source_of(dag, dag->results.at[i].index, dims))
-            return true;
-    return false;
-}
-
 static bool holds_indices(const wf_dag *dag, uint32_t buffer, const int64_t *dims)
 {
     for (uint32_t i = 0; i < dag->results.count; i++) {
@@ -204,11 +195,6 @@ wf_status wf_tune(wf_compiled *compiled, wf_device_state *device, const wf_bindi
     *winner = binding->variant;
     (*winner)->references++;
     const char *name = wf_variant_name(binding->variant_id);
-    if (may_race(compiled->dag, binding->dims)) {
-        wf_log(WF_LOG_INFO, "the \"%s\" variant is not tuned: made-up data could give a store equal indices",
-               name);
-        return WF_OK;
-    }
     wf_log(WF_LOG_INFO, "tuning the \"%s\" variant on %s", name, device->name);
     wf_status status = measure(compiled, device, binding, winner);
     if (status == WF_OK)

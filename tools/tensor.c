@@ -117,7 +117,7 @@ static void randomise_q8_1(unsigned char *block, uint64_t *state)
 
 static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
 
-/* One index in 16 is out of range. A store gets each row at most once, or its result would not be defined. */
+/* One index in 16 is out of range. A store that overwrites gets each row at most once, as a cache does. */
 static void randomise_indices(tensor *t, const wf_check_rule *rule, uint64_t *state)
 {
     int64_t limit = format_of(dtype_of(t))->max;

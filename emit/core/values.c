@@ -120,6 +120,10 @@ __attribute__((noinline)) static wf_chunk *compute(wf_emitter *e, wf_piece *piec
 {
     const wf_step *step = &e->plan->steps.at[number];
     wf_chunk *value = WF_NEW(e->arena, wf_chunk, 1);
+    if (step->kind == WF_STEP_LAST_KEY) {
+        *value = collapsed(wf_is_last_key(e, piece, step, args[0]));
+        return value;
+    }
     *value = collapsed(step->arity ? apply(e, step, args) : without_operands(e, piece, number));
     if (step->arity && step->type == WF_BOOL)
         merge_conditions(step, args, value);
@@ -204,6 +208,15 @@ void wf_prefetch(wf_emitter *e, wf_piece *const *pieces, int count, const bool *
     }
 }
 
+/* What a store that adds is to write. */
+static wf_chunk added_to_memory(wf_emitter *e, wf_piece *piece, const wf_step *store, const wf_chunk *values)
+{
+    wf_batch *batch = wf_new_batch(e);
+    wf_pending *pending = wf_batch_load(batch, piece, store, (wf_step_facts){0});
+    wf_flush(batch);
+    return wf_ir_op(e->b, WF_OP_ADD, store->type, (wf_chunk[]){wf_loaded(e, pending), *values});
+}
+
 void wf_store_pieces(wf_emitter *e, wf_piece *const *pieces, int count, const bool *needed)
 {
     const wf_plan *plan = e->plan;
@@ -213,8 +226,11 @@ void wf_store_pieces(wf_emitter *e, wf_piece *const *pieces, int count, const bo
         const wf_step *step = &plan->steps.at[i];
         for (int p = 0; p < count && step->kind == WF_STEP_STORE && needed[i]; p++) {
             wf_step_facts facts = plan->facts[i];
-            facts.plain_nans = plan->facts[step->args[0]].plain_nans;
-            wf_batch_store(batch, pieces[p], step, facts, wf_value_of(e, pieces[p], step->args[0]));
+            facts.plain_nans = plan->facts[step->args[0]].plain_nans && step->op != WF_OP_ADD;
+            wf_chunk values = *wf_value_of(e, pieces[p], step->args[0]);
+            if (step->op == WF_OP_ADD)
+                values = added_to_memory(e, pieces[p], step, &values);
+            wf_batch_store(batch, pieces[p], step, facts, &values);
         }
     }
     wf_flush(batch);

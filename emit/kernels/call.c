@@ -3,13 +3,44 @@
  * other. */
 #include "emit/emitter.h"
 #include "jit/intrinsic.h"
+#include "plan/scatter.h"
 
-static wf_piece *piece_at(wf_emitter *e, int variable, wf_ir index, int count, wf_size elements)
+static wf_piece *piece_at(wf_emitter *e, int variable, wf_index first, int count)
+{
+    wf_piece *piece = wf_new_piece(e, e->root, count, NULL);
+    wf_bind(e, piece, variable, first, 1);
+    return piece;
+}
+
+static uint32_t result_step(const wf_plan *plan)
+{
+    uint32_t step = 0;
+    while (plan->steps.at[step].kind != WF_STEP_RESULT)
+        step++;
+    return step;
+}
+
+wf_chunk wf_call_operand(wf_emitter *e, int operand, wf_index first, int count)
+{
+    uint32_t step = (uint32_t)e->plan->operands[operand].step;
+    wf_piece *piece = piece_at(e, WF_VAR_OPERAND, first, count);
+    bool *needed = wf_no_steps(e);
+    wf_need(e->plan, needed, step);
+    wf_prefetch(e, &piece, 1, needed, 0);
+    return *wf_value_of(e, piece, step);
+}
+
+void wf_call_result(wf_emitter *e, wf_index first, wf_chunk values)
+{
+    wf_piece *piece = piece_at(e, WF_VAR_KEPT, first, values.count);
+    wf_remember(e, &piece->values[result_step(e->plan)], wf_arena_copy(e->arena, &values, 1, sizeof values));
+    wf_store_pieces(e, &piece, 1, wf_needed_by_stores(e, false));
+}
+
+static wf_index chunk_at(wf_emitter *e, wf_ir index, int count, wf_size elements)
 {
     wf_size starts = wf_size_sub(e->sizes, elements, count - 1);
-    wf_piece *piece = wf_new_piece(e, e->root, count, NULL);
-    wf_bind(e, piece, variable, wf_variable(e, index, starts < 1 ? 1 : starts), 1);
-    return piece;
+    return wf_variable(e, index, starts < 1 ? 1 : starts);
 }
 
 static wf_chunk converted(wf_emitter *e, wf_type from, wf_type to, wf_chunk x)
@@ -20,12 +51,10 @@ static wf_chunk converted(wf_emitter *e, wf_type from, wf_type to, wf_chunk x)
 static wf_chunk load(void *user, int operand, wf_ir index, wf_type type, int count)
 {
     wf_emitter *e = user;
-    uint32_t trail = e->trail.count, step = (uint32_t)e->plan->operands[operand].step;
-    wf_piece *piece = piece_at(e, WF_VAR_OPERAND, index, count, e->plan->operands[operand].elements);
-    bool *needed = wf_no_steps(e);
-    wf_need(e->plan, needed, step);
-    wf_prefetch(e, &piece, 1, needed, 0);
-    wf_chunk values = converted(e, e->plan->steps.at[step].type, type, *wf_value_of(e, piece, step));
+    uint32_t trail = e->trail.count;
+    wf_index first = chunk_at(e, index, count, e->plan->operands[operand].elements);
+    wf_type own = e->plan->steps.at[e->plan->operands[operand].step].type;
+    wf_chunk values = converted(e, own, type, wf_call_operand(e, operand, first, count));
     wf_forget(e, trail);
     return wf_spread(&values, count);
 }
@@ -33,13 +62,9 @@ static wf_chunk load(void *user, int operand, wf_ir index, wf_type type, int cou
 static void store(void *user, wf_ir index, wf_type type, wf_chunk values)
 {
     wf_emitter *e = user;
-    uint32_t trail = e->trail.count, step = 0;
-    while (e->plan->steps.at[step].kind != WF_STEP_RESULT)
-        step++;
-    wf_piece *piece = piece_at(e, WF_VAR_KEPT, index, values.count, e->plan->kept);
-    values = converted(e, type, e->plan->steps.at[step].type, values);
-    wf_remember(e, &piece->values[step], &values);
-    wf_store_pieces(e, &piece, 1, wf_needed_by_stores(e, false));
+    uint32_t trail = e->trail.count;
+    wf_index first = chunk_at(e, index, values.count, e->plan->kept);
+    wf_call_result(e, first, converted(e, type, e->plan->steps.at[result_step(e->plan)].type, values));
     wf_forget(e, trail);
 }
 
@@ -52,6 +77,10 @@ void wf_emit_call(wf_emitter *e, wf_ir group)
                       .operand_count = plan->intrinsic->operand_count,
                       .load = load,
                       .store = store};
+    if (wf_is_scatter_kernel(plan->intrinsic)) {
+        wf_emit_scatter_kernel(e, &hooks);
+        return;
+    }
     for (int i = 0; i < WF_MAX_INTRINSIC_PARAMS; i++)
         hooks.params[i] = wf_size_ir(e, plan->geometry.call.params[i], WF_I64);
     wf_ir_inline_intrinsic(e->b, wf_intrinsic_bitcode(plan->intrinsic, e->target->name),

@@ -110,6 +110,12 @@ wf_ir wf_ir_shared_add(wf_builder *b, wf_ir array, wf_ir offset, wf_ir value)
                                   LLVMAtomicOrderingMonotonic, false);
 }
 
+void wf_ir_shared_raise(wf_builder *b, wf_ir array, wf_ir offset, wf_ir value)
+{
+    wf_llvm.BuildAtomicRMW(b->at, LLVMAtomicRMWBinOpUMax, advance(b, array, offset), value,
+                           LLVMAtomicOrderingMonotonic, false);
+}
+
 /* ---- Keeping addresses beside their accesses ---- */
 
 static bool is_address_step(wf_ir x) { return wf_llvm.IsAGetElementPtrInst(x) || wf_llvm.IsAZExtInst(x); }

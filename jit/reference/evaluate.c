@@ -226,11 +226,14 @@ static void copy_indexed(const wf_tensor *table, int table_rank, const wf_tensor
     }
 }
 
-static void stored(const evaluator *e, const wf_node *node, const wf_tensor *result)
+static wf_status stored(const evaluator *e, const wf_node *node, const wf_tensor *result)
 {
     wf_copy_tensor(result, operand(e, node, node->arity == 2));
+    if (node->number.i)
+        return wf_add_to_rows(result, node->rank, operand(e, node, 2), operand(e, node, 1));
     if (node->arity == 3)
         copy_indexed(result, node->rank, operand(e, node, 2), operand(e, node, 1), true);
+    return WF_OK;
 }
 
 static void view(const evaluator *e, const wf_node *node, wf_tensor result)
@@ -257,7 +260,6 @@ static void view(const evaluator *e, const wf_node *node, wf_tensor result)
         result.shape[axis] = from.shape[axis];
         break;
     }
-    case WF_OP_STORED: stored(e, node, &result); return;
     case WF_OP_GATHER:
         copy_indexed(&from, e->dag->nodes.at[node->args[0]].rank, operand(e, node, 1), &result, false);
         return;
@@ -372,6 +374,8 @@ static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
     out->owned = result->data;
     if (wf_is_empty(result))
         return WF_OK;
+    if (node->op == WF_OP_STORED)
+        return stored(e, node, result);
     switch (wf_ops[node->op].kind) {
     case WF_CLASS_REDUCTION: return reduce(e, node, result);
     case WF_CLASS_NORM: return norm(e, node, result);
@@ -405,15 +409,18 @@ static wf_status evaluate_node(evaluator *e, const wf_node *node, value *out)
     return WF_OK;
 }
 
-static void write_result(const evaluator *e, const wf_result *result)
+static wf_status write_result(const evaluator *e, const wf_result *result)
 {
     wf_tensor to = buffer_tensor(e, result->buffer);
     const wf_tensor *from = &e->values[result->value].tensor;
+    int rank = e->dag->buffers.at[result->buffer].type.rank;
+    if (result->adds)
+        return wf_add_to_rows(&to, rank, &e->values[result->index].tensor, from);
     if (result->index == WF_NO_REF)
         wf_copy_tensor(&to, from);
     else
-        copy_indexed(&to, e->dag->buffers.at[result->buffer].type.rank, &e->values[result->index].tensor,
-                     from, true);
+        copy_indexed(&to, rank, &e->values[result->index].tensor, from, true);
+    return WF_OK;
 }
 
 static void find_last_users(evaluator *e)
@@ -452,7 +459,7 @@ static wf_status evaluate(evaluator *e, const wf_size_row *rows, uint32_t row_co
         }
     }
     for (uint32_t i = 0; i < dag->results.count; i++)
-        write_result(e, &dag->results.at[i]);
+        WF_TRY(write_result(e, &dag->results.at[i]));
     return WF_OK;
 }
 

@@ -68,6 +68,9 @@ wf_status wf_multiply_tensors(const wf_tensor *a, const wf_tensor *b, wf_dtype d
 wf_status wf_attend_tensors(const wf_tensor *const *operands, wf_dtype dtype, int64_t covered,
                             const wf_tensor *result, wf_interruption *interruption);
 
+/* scatter.c: table[index] += values, for a table of this rank. */
+wf_status wf_add_to_rows(const wf_tensor *table, int rank, const wf_tensor *index, const wf_tensor *values);
+
 /* Visits a tensor in row-major order, at most `run` elements of a row at a time:
  * for (wf_walk walk = wf_walk_of(tensor, run); wf_walk_on(&walk);) */
 typedef struct {

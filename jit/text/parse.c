@@ -106,12 +106,16 @@ static void parse_store(wf_parser *p)
         index = wf_parse_value(p);
         wf_expect(p, ']', "']'");
     }
+    const char *sign = p->lexer.token.at;
+    bool adds = wf_accept(p, '+');
+    if (adds && index == WF_NO_VALUE)
+        wf_fail_at(&p->lexer, sign, WF_ERR_SYNTAX, "'+=' needs an index; write store x = add(x, value)");
     wf_expect(p, '=', "'='");
     wf_value value = wf_parse_value(p);
     if (index == WF_NO_VALUE)
         wf_store(p->trace, target, value);
     else
-        wf_store_at(p->trace, target, index, value);
+        (adds ? wf_store_add_at : wf_store_at)(p->trace, target, index, value);
 }
 
 static void parse_outputs(wf_parser *p)

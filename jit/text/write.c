@@ -47,7 +47,7 @@ static void print_result(wf_text *text, const wf_dag *dag, const wf_result *resu
     if (result->index != WF_NO_REF)
         wf_text_printf(text, "[%s]", dag->names[result->index]);
     if (!buffer->is_output || strcmp(buffer->name, value) != 0)
-        wf_text_printf(text, " = %s", value);
+        wf_text_printf(text, " %s %s", result->adds ? "+=" : "=", value);
     if (buffer->is_output)
         print_strides(text, dag, buffer);
     wf_text_printf(text, "\n");

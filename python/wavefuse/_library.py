@@ -247,6 +247,7 @@ def _declare() -> None:
         "output": (None, p, text, value, p),
         "store": (None, p, value, value),
         "store_at": (None, p, value, value, value),
+        "store_add_at": (None, p, value, value, value),
         "target_name": (text, c_size_t),
         "device_open": (status, text, p),
         "device_target": (text, p),

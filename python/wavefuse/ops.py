@@ -160,9 +160,12 @@ def uniform(shape: Sequence[Extent], seed: Operand, offset: Operand) -> Tensor:
     return trace._record(lib.wf_uniform, len(shape), trace._tokens(shape), *map(trace._value, (seed, offset)))
 
 
-def store(target: Tensor, x: Operand, index: Tensor | None = None) -> None:
-    """Writes into an argument. Unlike `target[...] = x`, later lines still read what it held before."""
-    target.trace.store(target, x, index)
+def store(target: Tensor, x: Operand, index: Tensor | None = None, accumulate: bool = False) -> None:
+    """Writes into an argument. Unlike `target[...] = x`, later lines still read what it held before.
+
+    With `accumulate` it adds to the rows `index`, and equal indices all count, as in numpy.add.at.
+    """
+    target.trace.store(target, x, index, accumulate)
 
 
 def stored(target: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from ._library import FIRST_DYNAMIC_SIZE, OPS, Error, lib
 from .dtypes import DType, as_dtype, bool_, f32, f64, i64
 from .symbols import NUMBERS, Formulas, Symbol, value_of
 from .trace import Extent, Operand, Tensor, Trace
-from .traced import Storage, Traced, as_number, fits
+from .traced import Storage, Store, Traced, as_number, fits
 from .watch import Probe
 
 _SIZE_OPS: dict[Any, str] = {
@@ -52,7 +52,7 @@ class Check(NamedTuple):
     """An extra result, by which a call finds a fault that depends on data."""
 
     value: Tensor
-    kind: str  # "distinct" for indices that may not repeat; of any other kind, the value must be true
+    kind: str  # of the fault, if the value is not true throughout
 
 
 class Recording(Trace):
@@ -106,11 +106,8 @@ class Recording(Trace):
     def _emit_new_stores(self, storage: Storage) -> None:
         if storage.stores[: len(storage.emitted)] != storage.emitted:
             raise Error("after stored(), an argument can be written only by index")
-        for value, index, _ in storage.stores[len(storage.emitted) :]:
-            if index:
-                lib.wf_store_at(self._handle, storage.input, index, value)
-            else:
-                lib.wf_store(self._handle, storage.input, value)
+        for store in storage.stores[len(storage.emitted) :]:
+            self._store(storage.input, store.value, store.index, store.accumulates)
         storage.emitted = list(storage.stores)
         lib.wf_trace_status(self._handle)
 
@@ -121,13 +118,15 @@ class Recording(Trace):
         self._emit_new_stores(target._storage)
         return self._record(lib.wf_stored, target._storage.input)
 
-    def store(self, target: Tensor, x: Operand, index: Tensor | None = None) -> None:
+    def store(
+        self, target: Tensor, x: Operand, index: Tensor | None = None, accumulate: bool = False
+    ) -> None:
         assert isinstance(target, Traced)
         if not target._storage.input or target.shape != target._storage.shape or target._moves():
             raise Error("only a whole argument of the function can be stored to")
         if isinstance(x, NUMBERS):
             x = self.constant(self._operand(x, [target]))
-        target._storage.stores.append((self._value(x), self._value(index), True))
+        target._storage.stores.append(Store(self._value(x), self._value(index), True, accumulate))
 
     def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         axis = operator.index(axis)

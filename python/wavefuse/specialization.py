@@ -27,7 +27,6 @@ from . import _native  # isort: skip (_library finds it)
 
 _FAULTS = {  # by the kind of Check
     "range": (IndexError, "an index is outside its table; wavefuse.gather and wavefuse.store allow that"),
-    "distinct": (IndexError, "an index repeats in an assignment to so many rows; drop all but the last"),
     "divisor": (ZeroDivisionError, "integer division by zero; wavefuse.floordiv and wavefuse.mod give 0"),
     "exponent": (ValueError, "an integer cannot be raised to a negative power; cast it to a float"),
 }
@@ -201,7 +200,7 @@ def _checked(kinds: Sequence[str], pack: Finish, outputs: tuple[Any, ...]) -> ob
             sys.modules["torch"]._assert_async(check)
             continue
         found = check.numpy() if isinstance(check, Array) else np.asarray(check)
-        if not (np.unique(found).size == found.size if kind == "distinct" else found.all()):
+        if not found.all():
             error, message = _FAULTS[kind]
             raise error(message)
     return pack(results) if pack else results

@@ -101,13 +101,19 @@ class Trace:
         lib.wf_output(self._handle, name.encode(), self._value(x), self._strides(strides, x.ndim))
         lib.wf_trace_status(self._handle)
 
-    def store(self, target: Tensor, x: Operand, index: Tensor | None = None) -> None:
+    def store(
+        self, target: Tensor, x: Operand, index: Tensor | None = None, accumulate: bool = False
+    ) -> None:
         """Writes into an input, or into the rows `index` of it. The trace still reads what it held before."""
-        destination = target._input or self._value(target)
-        if index is None:
-            lib.wf_store(self._handle, destination, self._value(x))
+        self._store(target._input or self._value(target), self._value(x), self._value(index), accumulate)
+
+    def _store(self, destination: int, value: int, index: int, accumulate: bool) -> None:
+        if index:
+            (lib.wf_store_add_at if accumulate else lib.wf_store_at)(self._handle, destination, index, value)
+        elif accumulate:
+            raise Error("accumulate needs an index; for a whole tensor, store target + x", "argument")
         else:
-            lib.wf_store_at(self._handle, destination, self._value(index), self._value(x))
+            lib.wf_store(self._handle, destination, value)
         lib.wf_trace_status(self._handle)
 
     def stored(self, target: Tensor) -> Tensor:
@@ -161,7 +167,9 @@ class Trace:
             return 0
         x = self.constant(x)
         if x._scattered:
-            raise Error("an input cannot be read after an indexed assignment; read it before, or use stored()")
+            raise Error(
+                "an input cannot be read after an indexed assignment; read it before, or use stored()"
+            )
         return x._value
 
     def _size(self, token: int) -> Extent:

@@ -27,7 +27,14 @@ if TYPE_CHECKING:
     from .recording import Recording
 
 _COMPARISONS = "eq", "ne", "lt", "le", "gt", "ge"
-_MOST_INDICES_COMPARED = 1024  # each with each, to find those that repeat
+
+
+@dataclass(frozen=True)
+class Store:
+    value: int
+    index: int  # or 0
+    is_explicit: bool  # made by wavefuse.store or an indexed assignment
+    accumulates: bool = False
 
 
 @dataclass(eq=False)
@@ -37,8 +44,8 @@ class Storage:
     input: int = 0  # if it is an argument
     version: int = 0
     is_scattered: bool = False
-    stores: list[tuple[int, int, bool]] = field(default_factory=list)  # value, index or 0, by wavefuse.store?
-    emitted: list[tuple[int, int, bool]] = field(default_factory=list)  # those that the trace has already
+    stores: list[Store] = field(default_factory=list)
+    emitted: list[Store] = field(default_factory=list)  # those that the trace has already
 
 
 class View(NamedTuple):
@@ -199,7 +206,9 @@ class Traced(Tensor):
             if self._born is not None:
                 self._refuse_doubt()
             if storage.is_scattered:
-                raise Error("an input cannot be read after an indexed assignment; read it before, or use stored()")
+                raise Error(
+                    "an input cannot be read after an indexed assignment; read it before, or use stored()"
+                )
             self._latest, self._read_at = self._chain()[-1]._value, storage.version
         return self._latest
 
@@ -498,32 +507,21 @@ class Traced(Tensor):
         storage.value, storage.version = value._value, storage.version + 1
         # Rows of an argument are stored alone, so that appending to a cache does not rewrite it.
         rows = self._views[0].rows if self._views else None
-        if rows and new_rows is not None and storage.input and all(index for _, index, _ in storage.stores):
+        if rows and new_rows is not None and storage.input and all(s.index for s in storage.stores):
             index = ops.add(ops.mul(self.trace.iota(new_rows.shape[:1], 0).cast(i64), rows[1]), rows[0])
-            storage.stores.append((new_rows._value, index._value, False))
+            storage.stores.append(Store(new_rows._value, index._value, False))
         else:
-            storage.stores = [*(store for store in storage.stores if store[2]), (storage.value, 0, False)]
+            storage.stores = [
+                *(store for store in storage.stores if store.is_explicit),
+                Store(storage.value, 0, False),
+            ]
 
     def _scatter(self, rows: Tensor, x: Tensor) -> None:
         storage = self._storage
         if not storage.input or self._moves() or self.shape != storage.shape:
             raise Error("only a whole argument of the function can be assigned to by a tensor of indices")
-        rows_differ = any(size != 1 for size in x.shape[: max(x.ndim - self.ndim + 1, 0)])
-        if rows_differ and self.trace.on_host:  # on a GPU, PyTorch too leaves it open which one wins
-            rows = self._last_of_each(rows)
-        storage.stores.append((x._value, rows._value, True))
+        storage.stores.append(Store(x._value, rows._value, True))
         storage.is_scattered, storage.version = True, storage.version + 1
-
-    def _last_of_each(self, rows: Tensor) -> Tensor:
-        """Where an index repeats, the last one wins. The others become -1, which writes nothing."""
-        count: Any = math.prod(rows.shape)
-        if count > _MOST_INDICES_COMPARED:
-            self.trace.check(rows, "distinct")
-            return rows
-        column, pairs = _reshape(rows, [count, 1]), [count, count]
-        is_later = ops.gt(self.trace.iota(pairs, 1), self.trace.iota(pairs, 0))
-        repeats = ops.sum(ops.bit_and(ops.eq(column, _reshape(rows, [1, count])), is_later))
-        return _reshape(ops.where(repeats, -1, column), rows.shape)
 
 
 class _Extreme(Traced):

@@ -122,7 +122,7 @@ static wf_tensor run_node(const analysis *a, wf_node node, const wf_tensor *oper
     wf_tensor result = zeros(a, wf_type_of(&node), dtype);
     wf_ref last = add_tensor(a, &s, wf_type_of(&node), &result);
     s.nodes[last] = node;
-    run_small(a, &s, (wf_result){last, last, WF_NO_REF});
+    run_small(a, &s, (wf_result){last, last, WF_NO_REF, false});
     return result;
 }
 
@@ -638,59 +638,51 @@ static estimate estimate_node(const analysis *a, const wf_node *node)
 }
 
 /* Whether it is open which element lands in some row. */
-static bool index_is_ambiguous(const analysis *a, const estimate *index, int64_t rows)
+/* A sum of exact values is exact, as its order is fixed. Any other may be anything. */
+static void widen_inexact(const wf_tensor *bound)
 {
-    bool *taken = or_die(WF_NEW(a->arena, bool, (size_t)rows)), repeats = false;
-    for (wf_walk walk = wf_walk_of(&index->value, 1); wf_walk_on(&walk);) {
-        int64_t at = element(index, walk.index, WF_I64).value.i;
-        if (at >= 0 && at < rows) {
-            repeats |= taken[at];
-            taken[at] = true;
-        }
-    }
-    return repeats || index->radius.data;
+    for (wf_walk walk = wf_walk_of(bound, 1); wf_walk_on(&walk);)
+        if (*(double *)wf_address(bound, walk.index) != 0)
+            *(double *)wf_address(bound, walk.index) = INFINITY;
 }
 
-/* Returns whether the index is ambiguous. */
-static bool bound_result(const analysis *a, const wf_result *result, wf_tensor *bound)
+static void bound_result(const analysis *a, const wf_result *result, wf_tensor *bound)
 {
     wf_tensor_type type = a->dag->buffers.at[result->buffer].type;
     const wf_node *value = &a->dag->nodes.at[result->value];
     wf_node cast = {.op = WF_OP_CAST,
                     .arity = 1,
                     .args = {result->value},
-                    .dtype = type.dtype,
+                    .dtype = result->adds ? wf_dtypes[type.dtype].compute : type.dtype,
                     .rank = value->rank,
                     .shape = value->shape};
     wf_tensor radius = wf_dtypes[type.dtype].kind == WF_KIND_BLOCK ? a->nodes[result->value].radius
                                                                    : estimate_node(a, &cast).radius;
-    bool ambiguous = result->index != WF_NO_REF &&
-                     index_is_ambiguous(a, &a->nodes[result->index],
-                                        wf_size_at(a->dag->sizes, type.shape[0], a->args->dims));
+    bool ambiguous = result->index != WF_NO_REF && a->nodes[result->index].radius.data;
     if (!radius.data && !ambiguous && !bound->data)
-        return false;
+        return;
     *bound = bound->data ? *bound : zeros(a, type, WF_F64);
     radius = radius.data ? radius : zeros(a, wf_type_of(value), WF_F64);
     small_dag s = {0};
-    wf_result on_radii = {.buffer = add_tensor(a, &s, type, bound), .index = WF_NO_REF};
+    wf_result on_radii = {.buffer = add_tensor(a, &s, type, bound), .index = WF_NO_REF, .adds = result->adds};
     on_radii.value = add_tensor(a, &s, wf_type_of(value), &radius);
     if (result->index != WF_NO_REF)
         on_radii.index = add_tensor(a, &s, type_of(a, result->index), &a->nodes[result->index].value);
     run_small(a, &s, on_radii);
     if (ambiguous)
         fill(bound, INFINITY);
-    return ambiguous;
+    else if (result->adds)
+        widen_inexact(bound);
 }
 
-wf_tensor *error_bounds(const arguments *before, wf_arena *arena, bool *stores_collide)
+wf_tensor *error_bounds(const arguments *before, wf_arena *arena)
 {
-    *stores_collide = false;
     const wf_dag *dag = before->dag;
     analysis a = {before, dag, arena, or_die(WF_NEW(arena, estimate, dag->nodes.count))};
     wf_tensor *bounds = or_die(WF_NEW(arena, wf_tensor, dag->buffers.count));
     for (wf_ref ref = 0; ref < dag->nodes.count; ref++)
         a.nodes[ref] = estimate_node(&a, &dag->nodes.at[ref]);
     for (uint32_t i = 0; i < dag->results.count; i++)
-        *stores_collide |= bound_result(&a, &dag->results.at[i], &bounds[dag->results.at[i].buffer]);
+        bound_result(&a, &dag->results.at[i], &bounds[dag->results.at[i].buffer]);
     return bounds;
 }

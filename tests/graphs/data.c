@@ -78,7 +78,7 @@ static wf_number draw(uint64_t *seed, const style *s, wf_dtype dtype)
     return (wf_number){.f = s->flavour == WIDE ? ldexp(x, random_in(seed, -24, 24)) : x};
 }
 
-/* Distinct values from -1 up. */
+/* Values from -1 up. Half of the time they are distinct. */
 static void fill_indices(uint64_t *seed, wf_dtype dtype, char *memory, size_t count)
 {
     size_t range = count + 3;
@@ -88,6 +88,8 @@ static void fill_indices(uint64_t *seed, wf_dtype dtype, char *memory, size_t co
         values[i] = values[other];
         values[other].i = (int64_t)i - 1;
     }
+    for (size_t i = random_chance(seed, 50) ? 0 : count; i < count; i++)
+        values[i] = values[random_bits(seed) % count];
     wf_numbers_store(values, count, dtype, memory, wf_dtypes[dtype].bytes);
     free(values);
 }

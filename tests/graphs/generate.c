@@ -596,16 +596,16 @@ static bool store_rows(generator *g, const value *v)
     table.shape[0] = index.rank && CHANCE(50) ? v->shape[0] : any_extent(g);
     for (int i = 1; i < table.rank && i < WF_MAX_RANK; i++)
         table.shape[i] = v->shape[index.rank + i - 1];
-    const char *rows = use(input(g, "index", &index));
+    const char *rows = use(input(g, "index", &index)), *sign = CHANCE(50) ? "=" : "+=";
     const value *target = &g->values[BETWEEN(0, g->count - 1)];
-    if (target->is_input && add_line(g, format(g, "store %s[%s] = %s", target->name, rows, v->name)))
+    if (target->is_input && add_line(g, format(g, "store %s[%s] %s %s", target->name, rows, sign, v->name)))
         return true;
     target = table.rank <= WF_MAX_RANK ? input(g, "x", &table) : NULL;
-    if (!target || !add_line(g, format(g, "store %s[%s] = %s", target->name, rows, v->name)))
+    if (!target || !add_line(g, format(g, "store %s[%s] %s %s", target->name, rows, sign, v->name)))
         return false;
     if (CHANCE(30)) /* a second store to the same table, or a read of what it held before */
         add_line(g, CHANCE(50)
-                        ? format(g, "store %s[add(%s, 1)] = 3", target->name, rows)
+                        ? format(g, "store %s[add(%s, 1)] %s 3", target->name, rows, CHANCE(50) ? "=" : "+=")
                         : format(g, "output old_%s = gather(%s, %s)", target->name, target->name, rows));
     return true;
 }

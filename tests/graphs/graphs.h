@@ -57,9 +57,8 @@ void make_arguments(arguments *a, const wf_dag *dag, const int64_t *dims, uint64
 /* ---- bounds.c ---- */
 
 /* How far each element of each buffer may be from the reference's: 0 for the same bits, infinity for any
- * value. The tensors are dense f64 in `arena`, with no data where all is exact. `stores_collide` tells
- * whether a store may have two equal indices, which is a race of the caller's making. */
-wf_tensor *error_bounds(const arguments *before, wf_arena *arena, bool *stores_collide);
+ * value. The tensors are dense f64 in `arena`, with no data where all is exact. */
+wf_tensor *error_bounds(const arguments *before, wf_arena *arena);
 
 /* ---- trial.c ---- */
 

@@ -35,8 +35,7 @@ static double bound_of(const char *expression)
     arguments a;
     make_arguments(&a, dag, (int64_t[1]){0}, 0);
     memcpy(a.buffers[0], (float[]){1, 2, 3, 4}, 4 * sizeof(float));
-    bool stores_collide;
-    const double *bounds = (const double *)error_bounds(&a, &a.arena, &stores_collide)[1].data;
+    const double *bounds = (const double *)error_bounds(&a, &a.arena)[1].data;
     double first = bounds ? *bounds : 0;
     wf_arena_free(&a.arena);
     wf_dag_free(dag);

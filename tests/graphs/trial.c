@@ -18,7 +18,6 @@ typedef struct {
     arguments before, after;
     wf_status status; /* the reference's; a device must refuse what it refuses */
     wf_tensor *bounds;
-    bool stores_collide;
 } expectation;
 
 typedef struct {
@@ -56,7 +55,7 @@ static void expect(expectation *e, const wf_dag *dag, const int64_t *dims, uint6
     make_arguments(&e->before, dag, dims, seed);
     make_arguments(&e->after, dag, dims, seed);
     e->status = wf_dag_evaluate(dag, e->after.buffers, e->after.scalars, dims);
-    e->bounds = e->status == WF_OK ? error_bounds(&e->before, &e->after.arena, &e->stores_collide) : NULL;
+    e->bounds = e->status == WF_OK ? error_bounds(&e->before, &e->after.arena) : NULL;
 }
 
 /* ---- Comparing ---- */
@@ -126,7 +125,7 @@ static wf_status launch(const trial *c, wf_program *program, const arguments *ho
     }
     buffers[c->output] = buffers[c->input];
     wf_simulation simulation = {.size = sizeof simulation,
-                                .flags = c->expected->stores_collide ? 0 : WF_CHECK_RACES,
+                                .flags = WF_CHECK_RACES,
                                 .threads = 1,
                                 .shuffle_seed = c->seed,
                                 .perturb_seed = c->seed % 5 ? 0 : c->seed};

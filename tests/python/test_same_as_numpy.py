@@ -55,8 +55,7 @@ def test_negative_and_repeated_rows():
 
     agree(lambda t, i: t[i], (ramp(300, 2), np.array([-1, 0, -128], np.int8)), (ramp(3), np.array([[-3, 2]])))
     agree(write, (ramp(3, 2), np.array([-1, 0]), -ramp(2, 2)), (ramp(3, 2), np.arange(700) % 2, ramp(700, 2)))
-    with pytest.raises(IndexError, match="repeats"):
-        jit(write)(ramp(3), np.zeros(2000, np.int32), ramp(2000))
+    agree(write, (ramp(3), np.zeros(2000, np.int32), ramp(2000)))
 
 
 @pytest.mark.parametrize("row", [3, -4])
