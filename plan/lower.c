@@ -344,7 +344,7 @@ static bool may_load(wf_primitive *prim)
 static bool could_keep(lowering *l, const wf_primitive *prim, wf_index position)
 {
     const wf_plan *plan = l->plan;
-    if (prim->fused.home)
+    if (prim->fused.home || plan->form == WF_THRESHOLD_PLAN)
         return false;
     if (covers(l->p, plan, prim))
         return prim->fused.worth_keeping && position == whole_position(l->p, plan);

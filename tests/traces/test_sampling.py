@@ -151,7 +151,7 @@ CASES = [
 
 def awkward_inputs(calls, dtype, length):
     random = np.random.default_rng(length)
-    x = random.normal(0, 1, (5, length)) ** 3
+    x: np.ndarray = random.normal(0, 1, (5, length)) ** 3
     x[1], x[2] = random.choice(AWKWARD, length), x[2].round()
     x[3] = 1 + random.integers(0, 1 << 23 >> random.integers(0, 23, length)) * 2.0**-23
     if dtype[0] != "f":
@@ -190,6 +190,11 @@ def test_a_long_row_is_merged_in_levels(chosen_device):
     x = np.random.default_rng(1).integers(0, 999, (1, 200001)).astype("f4")
     device = chosen_device or Device(f"sim:{CHIPS[0]}")
     assert_like_reference(device, "x = input f32[1, 200001]\noutput i = argtopk(x, 1000)", x=x)
+
+
+def test_a_filter_of_costly_values(device):
+    """They are worth keeping for the next launch, which a threshold's launches cannot do."""
+    assert_like_reference(device, "output y = keep_top_k(uniform([1, 512], 3, 4), 7)")
 
 
 def test_a_batch_does_not_change_a_scan(device):

@@ -45,7 +45,7 @@ def time_sampler(timer: Any, device: str, target: str, rows: int, k: int, top_p:
         for _ in range(COPIES)
     ]
     ours, theirs = (
-        wavefuse.Trace.parse(TRACE).compile(target).bind(),
+        wavefuse.Trace.parse(TRACE).compile(target).bind(n=rows),
         torch.compile(sample_by_sorting, dynamic=False),
     )
     theirs(*sets[0])
