@@ -64,5 +64,18 @@ const wf_matrix_instruction wf_matrix_instructions[] = {
     {NULL, 0, WF_F64, 8, 0, &patch_of_32},
     {NULL, 0, WF_F64, 8, 0, &row_of_32},
 };
+
+#define LOW_FIVE {1, 2, 4, 8, 16}
+static const wf_matrix_layout mfma_32 = {
+    64, {32, 32}, {{LOW_FIVE, {0, 0, 0, 0, 0, 1}}, {LOW_FIVE, {0, 0, 0, 0, 0, 1}}},
+    {{.lane = LOW_FIVE}, {{0, 0, 0, 0, 0, 4}, {1, 2, 8, 16}}}, .transposed = true};
+
+const wf_matrix_instruction wf_large_instructions[] = {
+    {MFMA("f32.32x32x8f16"),     WF_MFMA_2, WF_F16,  8, 64, &mfma_32},
+    {MFMA("f32.32x32x8bf16.1k"), WF_MFMA_2, WF_BF16, 8, 64, &mfma_32},
+    {MFMA("f32.32x32x8f16"),     WF_MFMA_3, WF_F16,  8, 32, &mfma_32},
+    {MFMA("f32.32x32x8bf16.1k"), WF_MFMA_3, WF_BF16, 8, 32, &mfma_32},
+};
 /* clang-format on */
+const int wf_large_instruction_count = WF_COUNT(wf_large_instructions);
 const int wf_matrix_instruction_count = WF_COUNT(wf_matrix_instructions);

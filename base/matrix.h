@@ -43,6 +43,10 @@ typedef struct {
 
 extern const wf_matrix_instruction wf_matrix_instructions[];
 extern const int wf_matrix_instruction_count;
+/* With larger fragments, and so half as many to issue. Attention, whose softmax fills the issue slots, has a
+ * use for them. */
+extern const wf_matrix_instruction wf_large_instructions[];
+extern const int wf_large_instruction_count;
 
 static inline bool wf_has_instruction(const wf_target *target, const wf_matrix_instruction *in)
 {

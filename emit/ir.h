@@ -178,6 +178,26 @@ wf_ir wf_ir_keep_words(wf_builder *b, wf_ir unit, unsigned kept);
 /* The compiler moves no instruction across this point, which bounds the registers that it holds. */
 void wf_ir_keep_order(wf_builder *b);
 
+/* ---- Attention ---- */
+
+/* Between raw bits, or a lane's sums, and their 32-bit parts. */
+wf_ir wf_ir_word(wf_builder *b, wf_ir raw, int number);
+wf_ir wf_ir_words(wf_builder *b, const wf_ir *words, int count);
+/* The lower halves of two words, or their upper halves, as one. */
+wf_ir wf_ir_halves(wf_builder *b, wf_ir low, wf_ir high, bool upper);
+/* As wf_ir_multiply, on the words of just one instruction. */
+wf_ir wf_ir_multiply_words(wf_builder *b, const wf_matrix_instruction *in, const wf_ir *rows,
+                           const wf_ir *columns, wf_ir sums);
+/* Two f32 that are not negative, rounded to the nearest f16 or bf16. A tie may go either way, and a NaN be
+ * lost. */
+wf_ir wf_ir_pack_weights(wf_builder *b, wf_dtype dtype, wf_ir low, wf_ir high);
+/* To about 1 ulp, with denormals flushed. */
+wf_chunk wf_ir_rough_exp2(wf_builder *b, wf_chunk x);
+/* All lanes of the wave must get to these. They give the word of lane ^ `distance`, and whether the
+ * condition holds in any lane. */
+wf_ir wf_ir_other_lane(wf_builder *b, wf_ir x, int distance);
+wf_ir wf_ir_in_any_lane(wf_builder *b, wf_ir condition);
+
 /* ---- Hand-written code ---- */
 
 /* Calls a pointwise intrinsic's function, which is linked in and inlined. */

@@ -108,9 +108,10 @@ static void emit_plans(wf_emitter *e, wf_ir group)
     int lds_bytes = 0;
     for (uint32_t i = 0; i < count; i++) {
         const wf_geometry *g = &e->launch->ranges.at[i].plan->geometry;
-        int bytes = g->kind == WF_GEOMETRY_CALL      ? g->call.lds_bytes
-                    : g->kind == WF_GEOMETRY_PRODUCT ? g->product.lds_bytes
-                                                     : 0;
+        int bytes = g->kind == WF_GEOMETRY_CALL        ? g->call.lds_bytes
+                    : g->kind == WF_GEOMETRY_PRODUCT   ? g->product.lds_bytes
+                    : g->kind == WF_GEOMETRY_ATTENTION ? g->attention.tiling.lds_bytes
+                                                       : 0;
         lds_bytes = bytes > lds_bytes ? bytes : lds_bytes;
     }
     e->call_lds = lds_bytes ? wf_ir_shared(e->b, lds_bytes) : NULL;

@@ -249,6 +249,8 @@ void wf_bound_anchors(wf_planner *p)
     b->sources = WF_NEW(p->arena, sources, p->graph.count);
     for (uint32_t i = 0; i < p->order.count; i++) {
         wf_ref ref = p->order.at[i];
+        if (wf_prim(p, ref)->is_virtual || wf_prim(p, ref)->attention) /* each operand is bounded by itself */
+            continue;
         b->factor = wf_prim(p, ref)->elements == 1 && !wf_reduces(wf_prim(p, ref)->node.op)
                         ? SINGLE_ELEMENT_FACTOR
                         : 1;

@@ -12,10 +12,13 @@ typedef struct {
     /* For the expansion alone, and per node of the DAG. */
     wf_ref *expanded;
     uint32_t *users;
-    bool *unrolled;   /* a short reduction that is better written out */
-    wf_ref *rounded;  /* 0, or its last rounding for a product, which the next may share */
-    wf_ref *ranked;   /* 0, or the places of its largest, likewise */
-    wf_table indices; /* of stores: see scatter.c */
+    bool *unrolled;     /* a short reduction that is better written out */
+    wf_ref *rounded;    /* 0, or its last rounding for a product, which the next may share */
+    wf_ref *ranked;     /* 0, or the places of its largest, likewise */
+    wf_table indices;   /* of stores: see scatter.c */
+    wf_ref *lse;        /* of an attention */
+    bool *is_reloaded;  /* per result: stored() follows it */
+    uint32_t *versions; /* per buffer: such stores so far */
 } composer;
 
 /* scatter.c: leaves an indexed store with keys that differ, or has it skip those that come again. */

@@ -1,6 +1,7 @@
 /* expand.c: rewrites the DAG as primitives. Norms become reductions and pointwise work, conversions become
  * explicit, block types become integers, empty tensors go, and each result becomes a store. */
 #include "jit/intrinsic.h"
+#include "plan/attention.h"
 #include "plan/bytes.h"
 #include "plan/rows.h"
 #include "plan/scatter.h"
@@ -231,7 +232,7 @@ static wf_ref expand_product(composer *x, wf_node node, const wf_node *source)
             *rounded = cast(x, node.args[i], node.operand_dtype);
         node.args[i] = *rounded;
     }
-    return add(x, node);
+    return wf_match_attention(x, add(x, node));
 }
 
 static wf_ref expand_node(composer *x, const wf_node *source)
@@ -256,6 +257,8 @@ static wf_ref expand_node(composer *x, const wf_node *source)
     case WF_CLASS_VIEW: return expand_view(x, node);
     case WF_CLASS_ROW: return wf_expand_row(x, node);
     case WF_CLASS_PRODUCT: return expand_product(x, node, source);
+    case WF_CLASS_ATTENTION:
+        return node.op == WF_OP_ATTENTION ? wf_expand_attention(x, &node) : x->lse[source->args[0]];
     case WF_CLASS_BYTES:
         return (node.op == WF_OP_BITCAST ? wf_expand_bitcast : wf_expand_dequantize)(x, source, &node);
     case WF_CLASS_CALL:
@@ -322,6 +325,55 @@ static wf_node store_node(composer *x, const wf_result *result)
     return node;
 }
 
+/* ---- stored(x) ---- */
+
+/* Marks the stores that are read back, and gives a flag for each buffer that has one. */
+static bool *find_reloads(composer *x)
+{
+    const wf_dag *dag = x->p->dag;
+    bool *early = WF_NEW(x->p->arena, bool, dag->buffers.count);
+    for (const wf_node *node = dag->nodes.at; node < dag->nodes.at + dag->nodes.count; node++)
+        if (node->op == WF_OP_STORED)
+            x->is_reloaded[node->step] = early[dag->results.at[node->step].buffer] = true;
+    return early;
+}
+
+/* Such a store is placed in the order of the trace, and not at the end. */
+static wf_ref reload(composer *x, const wf_node *source)
+{
+    const wf_result *result = &x->p->dag->results.at[source->step];
+    const wf_layout *layout = &x->p->layouts[result->buffer];
+    wf_ref origin = x->origin, before = x->expanded[source->args[0]];
+    wf_node node = store_node(x, result);
+    x->origin = origin;
+    if (wf_prim(x->p, before)->elements == 0 || wf_size_product(x->p->sizes, node.shape, node.rank) == 0)
+        return before;
+    wf_ref store = wf_add_primitive(x->p, node, written_as(layout, node.dtype), result->value);
+    wf_prim(x->p, store)->buffered = layout->buffered;
+    wf_prim(x->p, store)->version = ++x->versions[result->buffer];
+    node = (wf_node){WF_OP_RELOAD,
+                     .arity = 1,
+                     .args = {store},
+                     .dtype = compute_type(layout->type.dtype),
+                     .rank = (uint8_t)layout->type.rank,
+                     .shape = layout->type.shape,
+                     .decl = result->buffer};
+    return wf_add_primitive(x->p, node, layout->type.dtype, origin);
+}
+
+/* A store that is read back cannot wait for the readers of what it overwrites. So where it would overtake
+ * one, they all read copies. */
+static wf_ref expand_version(composer *x, const wf_node *source, const bool *early)
+{
+    bool is_input = source->op == WF_OP_INPUT;
+    uint32_t buffer = is_input ? source->decl : x->p->dag->results.at[source->step].buffer;
+    wf_ref value = is_input ? expand_node(x, source) : reload(x, source);
+    bool copies = early[buffer] && x->p->layouts[buffer].buffered && wf_prim(x->p, value)->elements != 0;
+    return copies ? copy_of(x, value, x->p->layouts[buffer].type.dtype) : value;
+}
+
+/* ---- Results ---- */
+
 typedef struct {
     int64_t turn;
     uint32_t result;
@@ -347,7 +399,7 @@ static void add_stores(composer *x)
         wf_size elements = wf_size_product(x->p->sizes, layout->type.shape, layout->type.rank);
         int64_t turn = dag->buffers.at[result->buffer].is_output ? -wf_typical(x->p->schedule, elements)
                                                                  : 1 + layout->buffered;
-        if (elements != 0)
+        if (elements != 0 && !x->is_reloaded[i])
             stores[count++] = (pending_store){turn, i, store_node(x, result)};
     }
     qsort(stores, count, sizeof *stores, by_turn);
@@ -408,6 +460,8 @@ wf_status wf_expand_dag(wf_planner *p)
     x.rounded = WF_NEW(p->arena, wf_ref, dag->nodes.count);
     x.ranked = WF_NEW(p->arena, wf_ref, dag->nodes.count);
     x.indices.arena = p->arena;
+    x.lse = WF_NEW(p->arena, wf_ref, dag->nodes.count);
+    x.is_reloaded = WF_NEW(p->arena, bool, dag->results.count);
     x.users = WF_NEW(p->arena, uint32_t, dag->nodes.count);
     for (wf_ref ref = 0; ref < dag->nodes.count; ref++)
         for (int i = 0; i < dag->nodes.at[ref].arity; i++)
@@ -415,15 +469,14 @@ wf_status wf_expand_dag(wf_planner *p)
     for (uint32_t i = 0; i < dag->results.count; i++)
         x.users[dag->results.at[i].value]++;
 
-    for (wf_ref ref = 0; ref < dag->nodes.count; ref++)
-        if (dag->nodes.at[ref].op == WF_OP_ATTENTION || dag->nodes.at[ref].op == WF_OP_STORED)
-            return wf_fail(WF_ERR_UNSUPPORTED, "%s has no kernel yet; run it on ref",
-                           wf_ops[dag->nodes.at[ref].op].name);
+    x.versions = WF_NEW(p->arena, uint32_t, dag->buffers.count);
+    const bool *early = find_reloads(&x);
     choose_unrolled(&x);
 
     for (x.origin = 0; x.origin < dag->nodes.count; x.origin++) {
         const wf_node *source = &dag->nodes.at[x.origin];
-        x.expanded[x.origin] = expand_node(&x, source);
+        bool is_version = source->op == WF_OP_INPUT || source->op == WF_OP_STORED;
+        x.expanded[x.origin] = is_version ? expand_version(&x, source, early) : expand_node(&x, source);
         wf_primitive *last = wf_prim(p, x.expanded[x.origin]);
         wf_op_class kind = wf_ops[source->op].kind;
         if (p->request->flags & WF_UNFUSED && last->origin == x.origin && kind != WF_CLASS_LEAF &&

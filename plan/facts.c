@@ -33,8 +33,7 @@ void wf_need(const wf_plan *plan, bool *needed, uint32_t number)
     const wf_step *step = &plan->steps.at[number];
     needed[number] = true;
     wf_need(plan, needed, step->guard);
-    for (uint32_t i = 0; i < step->arity && step->kind != WF_STEP_REDUCE && step->kind != WF_STEP_PRODUCT;
-         i++)
+    for (uint32_t i = 0; i < step->arity && !wf_skeleton_computes(step); i++)
         wf_need(plan, needed, step->args[i]);
 }
 
@@ -77,6 +76,10 @@ static void derive_step(wf_plan *plan, uint32_t number)
         facts->uses = WF_KEPT;
     if (step->kind == WF_STEP_ORDERED)
         facts->uses = WF_KEPT | WF_REDUCED;
+    if (step->kind == WF_STEP_SCORES)
+        facts->uses = WF_BATCH | WF_ROW | WF_COLUMN;
+    if (step->kind == WF_STEP_ATTEND || step->kind == WF_STEP_LSE)
+        facts->uses = step->kind == WF_STEP_LSE ? WF_KEPT : WF_KEPT | WF_REDUCED;
     if (step->kind == WF_STEP_REDUCE) {
         facts->level =
             facts->softmax_max == WF_NONE ? facts->level + 1 : plan->facts[facts->softmax_max].level;

@@ -88,6 +88,10 @@ static wf_reason why_not_join(wf_planner *p, const wf_plan *plan, const wf_primi
     bool depends = plan == prim->fused.after;
     if (unfused(p) && plan->first_node != prim->origin)
         return WF_REASON_UNFUSED;
+    if (node->op == WF_OP_ATTEND)
+        return WF_REASON_ATTENTION;
+    if (plan->form == WF_ATTENTION_PLAN && (wf_reduces(node->op) || wf_orders(node->op) || !depends))
+        return WF_REASON_AFTER_ATTENTION;
     if (node->op == WF_OP_MATMUL)
         return wf_why_not_join_product(p, plan, prim);
     if (plan->form == WF_PRODUCT_PLAN && (wf_reduces(node->op) || !depends))
@@ -211,6 +215,12 @@ static void place(wf_planner *p, wf_ref ref)
         plan->form = WF_PRODUCT_PLAN;
         plan->product = wf_shape_of_product(p, node);
     }
+    if (prim->attention) {
+        plan->form = WF_ATTENTION_PLAN;
+        plan->kept = wf_size_product(p->sizes, node->shape, node->rank - 1);
+        plan->reduced = prim->attention->width;
+    }
+    plan->reason = prim->not_attention ? prim->not_attention : reason;
     uint8_t order[WF_MAX_RANK];
     memory_order(p, node, order);
     lower_first(p, plan, ref, order);
@@ -248,6 +258,8 @@ static wf_status place_anchor(wf_planner *p, wf_ref ref)
         keep_operand(p, wf_prim(p, ref)->node.args[i]);
     if (wf_is_kernel_call(&wf_prim(p, ref)->node))
         WF_TRY(place_call(p, ref));
+    else if (wf_prim(p, ref)->node.op == WF_OP_LSE)
+        wf_lower_anchor(p, after, ref, wf_row_major);
     else
         place(p, ref);
     note_accesses(p, wf_prim(p, ref)->fused.home);
@@ -290,7 +302,7 @@ wf_status wf_fuse(wf_planner *p)
         inherit(p, prim);
         if (wf_is_output(p, prim))
             try_output(p, prim->fused.after, ref);
-        if (prim->node.op == WF_OP_STORE) {
+        if (prim->node.op == WF_OP_STORE && !prim->version) {
             if (wf_is_output(p, prim) && !prim->fused.home)
                 *WF_PUSH(p->arena, waiting) = ref;
         } else if (prim->anchor) {

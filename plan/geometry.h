@@ -10,6 +10,7 @@
 #include "base/matrix.h"
 #include "jit/dtype.h"
 #include "jit/size.h"
+#include "plan/attention_geometry.h"
 
 #define WF_GEOMETRIES(X) /* id, name, the form of its plans, the name in wf_launch_info, kernels' names */ \
     X(TRANSPOSE, transpose, POINTWISE, "ElementwisePlan", "map")                                           \
@@ -19,6 +20,7 @@
     X(ORDERED, ordered, ORDERED, "ScanPlan", "scan")                                                       \
     X(THRESHOLD, threshold, THRESHOLD, "ThresholdPlan", "threshold")                                       \
     X(PRODUCT, product, PRODUCT, "MatmulPlan", "matmul")                                                   \
+    X(ATTENTION, attention, ATTENTION, "AttentionPlan", "attention")                                       \
     X(CALL, call, CALL, "IntrinsicPlan", "intrinsic")
 
 /* An axis of the iteration space: position = (kept / stride) % extent. */

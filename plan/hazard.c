@@ -71,6 +71,8 @@ static bool read_by_its_writer(wf_planner *p, const wf_plan *plan, uint32_t numb
         return stays_among_parts(p, plan, load, store);
     if (load->index != store->index)
         return false;
+    if (plan->form == WF_ATTENTION_PLAN)
+        return !store->per_row && load->index->uses & WF_KEPT;
     if (plan->form == WF_CALL_PLAN || plan->form == WF_PRODUCT_PLAN)
         return load->index->uses == WF_KEPT;
     return !store->per_row || !team_needs(p, plan, number);
@@ -131,6 +133,21 @@ static const wf_step *store_step(const wf_primitive *prim)
                : NULL;
 }
 
+/* A store that is read back must follow the loads of all earlier versions of its buffer. Those of later ones
+ * depend on it. */
+static bool follows_older_loads(wf_planner *p, const wf_primitive *prim, const wf_step *store)
+{
+    for (uint32_t n = prim->fused.home->number; n < p->schedule->plans.count; n++) {
+        const wf_plan *plan = p->schedule->plans.at[n];
+        for (uint32_t i = 0; i < plan->steps.count; i++)
+            if (touches(plan, &plan->steps.at[i], WF_STEP_LOAD, prim->node.decl) &&
+                plan->steps.at[i].number.i < prim->version &&
+                !(plan == prim->fused.home && read_by_its_writer(p, plan, i, store)))
+                return false;
+    }
+    return true;
+}
+
 bool wf_find_hazards(wf_planner *p)
 {
     const last_read *reads = find_last_reads(p, false);
@@ -138,8 +155,9 @@ bool wf_find_hazards(wf_planner *p)
     for (wf_ref ref = 0; ref < p->graph.count; ref++) {
         const wf_primitive *prim = wf_prim(p, ref);
         const wf_step *store = store_step(prim);
-        if (store && !may_overwrite(p, prim->fused.home, prim->fused.home->number, store, prim->node.decl,
-                                    reads[prim->node.decl]))
+        if (store && !(prim->version ? follows_older_loads(p, prim, store)
+                                     : may_overwrite(p, prim->fused.home, prim->fused.home->number, store,
+                                                     prim->node.decl, reads[prim->node.decl])))
             found = p->layouts[prim->node.decl].buffered = true;
     }
     return found;

@@ -24,13 +24,14 @@ enum {
     WF_VAR_ROW,     /* the row of a, */
     WF_VAR_COLUMN,  /* the column of b, */
     WF_VAR_DEPTH,   /* and the position along the axis that they share */
+    WF_VAR_PLACE,   /* for attention: an entry of a list, or the page or row of k that holds a key */
     WF_PLAN_VARS,
     WF_VAR_STEP = WF_PLAN_VARS, /* plus a step's number: that step's value, for a gather */
     WF_VAR_EMITTED = 1 << 24,   /* and up: the emitter's own */
     WF_NO_VAR = -1
 };
 
-#define WF_VAR_LETTERS "irebmnk" /* as plans print them */
+#define WF_VAR_LETTERS "irebmnkp" /* as plans print them */
 
 /* Sets of variables. */
 enum {
@@ -41,6 +42,7 @@ enum {
     WF_ROW = 1 << WF_VAR_ROW,
     WF_COLUMN = 1 << WF_VAR_COLUMN,
     WF_DEPTH = 1 << WF_VAR_DEPTH,
+    WF_PLACE = 1 << WF_VAR_PLACE,
     WF_GATHERED = 1 << WF_PLAN_VARS
 };
 

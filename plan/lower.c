@@ -289,6 +289,38 @@ static void follow_view(wf_planner *p, const wf_node *node, const wf_index *posi
         moved[node->axes[i]] = position[i];
 }
 
+/* Only a later plan sees what a store has left. The load's number is the version that it wants. */
+static uint32_t lower_reload(lowering *l, const wf_primitive *prim, const wf_index *position, uint32_t guard)
+{
+    const wf_primitive *store = wf_prim(l->p, prim->node.args[0]);
+    if (store->fused.home->number >= l->plan->number) {
+        l->refusal = WF_REASON_OTHER_THREAD;
+        return 0;
+    }
+    wf_step step = step_of(WF_STEP_LOAD, prim->node.dtype);
+    step.dtype = prim->stored;
+    step.slot = wf_plan_slot(l->p, l->plan, WF_SLOT_BUFFER, prim->node.decl);
+    step.index = address(l, prim->node.decl, position);
+    step.guard = guard;
+    step.number.i = store->version;
+    return add_step(l, step);
+}
+
+static uint32_t lower_scores(lowering *l, const wf_node *node, const wf_index *position)
+{
+    wf_attention_shape *shape = &l->plan->attention;
+    wf_index q[WF_MAX_RANK], k[WF_MAX_RANK];
+    memcpy(q, position, node->rank * sizeof *q);
+    memcpy(k, position, node->rank * sizeof *k);
+    q[node->rank - 1] = k[node->rank - 2] = wf_index_variable(l->p->ix, WF_VAR_DEPTH, shape->depth);
+    wf_step step = step_of(WF_STEP_SCORES, node->dtype);
+    step.dtype = node->operand_dtype;
+    step.arity = 2;
+    step.args[0] = shape->steps[WF_PART_Q] = lower_operand(l, node->args[0], q, node->rank, WF_NONE);
+    step.args[1] = shape->steps[WF_PART_K] = lower_operand(l, node->args[1], k, node->rank, WF_NONE);
+    return shape->steps[WF_PART_PRODUCT] = add_step(l, step);
+}
+
 /* Computes the node here, whether or not it is an anchor. */
 static uint32_t compute(lowering *l, wf_ref ref, const wf_index *position, uint32_t guard)
 {
@@ -305,6 +337,13 @@ static uint32_t compute(lowering *l, wf_ref ref, const wf_index *position, uint3
         memcpy(moved, position, node->rank * sizeof *moved);
         moved[node->axis] = wf_index_affine(l->p->ix, position[node->axis], node->step, node->start);
         break;
+    case WF_OP_PAGED: /* the skeleton finds each key's page */
+        memcpy(moved, position, node->rank * sizeof *moved);
+        moved[0] = wf_index_variable(l->p->ix, WF_VAR_PLACE, l->plan->attention.pool);
+        moved[1] = wf_index_mod(l->p->ix, position[1], l->plan->attention.page_size);
+        break;
+    case WF_OP_SCORES: return lower_scores(l, node, position);
+    case WF_OP_RELOAD: return lower_reload(l, prim, position, guard);
     case WF_OP_CONCAT: return value_of(l, ref, lower_concat(l, node, position, guard));
     case WF_OP_GATHER: return value_of(l, ref, lower_gather(l, node, position, guard));
     case WF_OP_TAKE_ALONG: return value_of(l, ref, lower_take_along(l, node, position, guard));
@@ -490,6 +529,45 @@ static uint32_t lower_product(lowering *l, const wf_node *node)
     return number;
 }
 
+static void lower_lists(lowering *l, const wf_node *node, wf_attention_shape *shape)
+{
+    for (int part = WF_PART_WINDOW; part < WF_ATTENTION_PARTS; part++) {
+        if (shape->steps[part] == WF_NONE)
+            continue;
+        wf_ref list = node->args[shape->steps[part]];
+        wf_index place = wf_index_variable(l->p->ix, WF_VAR_PLACE, wf_prim(l->p, list)->elements);
+        shape->steps[part] = lower(l, list, &place, WF_NONE);
+    }
+}
+
+static uint32_t lower_attention(lowering *l, const wf_primitive *prim)
+{
+    wf_indices *ix = l->p->ix;
+    wf_attention_shape *shape = &l->plan->attention;
+    const wf_node *node = &prim->node, *scores = &wf_prim(l->p, node->args[0])->node;
+    int axes = node->axis, last = scores->rank - 1;
+    wf_size batch = wf_size_product(l->p->sizes, scores->shape, axes);
+    wf_size rows = wf_size_product(l->p->sizes, scores->shape + axes, last - axes);
+    wf_index at[WF_MAX_RANK];
+    wf_index_unflatten(ix, wf_index_variable(ix, WF_VAR_BATCH, batch), scores->shape, axes, at);
+    wf_index_unflatten(ix, wf_index_variable(ix, WF_VAR_ROW, rows), scores->shape + axes, last - axes,
+                       at + axes);
+    *shape = *prim->attention;
+    lower_lists(l, node, shape);
+
+    wf_step step = step_of(WF_STEP_ATTEND, node->dtype), lse = step_of(WF_STEP_LSE, node->dtype);
+    step.arity = 2;
+    at[last] = wf_index_variable(ix, WF_VAR_COLUMN, shape->keys);
+    step.args[0] = shape->steps[WF_PART_SCORE] = lower(l, node->args[0], at, WF_NONE);
+    at[last - 1] = at[last];
+    at[last] = wf_index_variable(ix, WF_VAR_DEPTH, shape->width);
+    step.args[1] = shape->steps[WF_PART_V] = lower_operand(l, node->args[1], at, scores->rank, WF_NONE);
+    lse.arity = 1;
+    lse.args[0] = shape->steps[WF_PART_RESULT] = add_step(l, step);
+    shape->steps[WF_PART_LSE] = add_step(l, lse);
+    return lse.args[0];
+}
+
 wf_size wf_subset_factor(wf_planner *p, const wf_plan *plan, const wf_primitive *prim)
 {
     wf_size factor;
@@ -654,12 +732,16 @@ wf_reason wf_lower_anchor(wf_planner *p, wf_plan *plan, wf_ref anchor, const uin
         step = lower_reduction(&l, anchor, position);
     else if (node->op == WF_OP_MATMUL)
         step = lower_product(&l, node);
+    else if (node->op == WF_OP_ATTEND)
+        step = lower_attention(&l, prim);
+    else if (node->op == WF_OP_LSE)
+        step = plan->attention.steps[WF_PART_LSE];
     else if (wf_is_kernel_call(node))
         step = lower_kernel_call(&l, node);
     else
         step = compute(&l, anchor, position, WF_NONE);
 
-    if (!l.refusal && before.anchors)
+    if (!l.refusal && before.anchors && node->op != WF_OP_LSE)
         l.refusal = why_too_large(plan);
     if (l.refusal) {
         *plan = before;

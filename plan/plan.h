@@ -28,6 +28,9 @@
     X(RESULT, "result")         /* what the plan's intrinsic computed */                         \
     X(PRODUCT, "product")       /* the sum over k of args[0] args[1] */                          \
     X(STORE, "store")           /* slot[index] = args[0], or += with the op `add`, if guarded */ \
+    X(SCORES, "scores")         /* a product for one query and one key */                        \
+    X(ATTEND, "attend")         /* the sum over n of softmax(args[0]) args[1] */                 \
+    X(LSE, "lse")               /* the logarithm of the sum in that softmax */                   \
     X(COLUMN_SUM, "column_sum") /* slot[index] = the sum of args[0] over the rows that this team visits */
 
 #define WF_STEP_ID(id, text) WF_STEP_##id,
@@ -48,6 +51,11 @@ typedef enum { WF_STEP_KINDS(WF_STEP_ID) } wf_step_kind;
     X(SORT, "sort", ROW)                 /* i64 keys, the largest first */                                   \
     X(PLACE, "place", CALL)              /* each element moved to the place in its row that args[1] gives */ \
     X(COLUMN_SUM, "column_sum", CALL)    /* each team's share of a sum down columns */                       \
+    X(SCORES, "scores", CALL)            /* these four: see attention.h */                                   \
+    X(PAGED, "paged", CALL)                                                                                  \
+    X(ATTEND, "attend", CALL)                                                                                \
+    X(LSE, "lse", CALL)                                                                                      \
+    X(RELOAD, "reload", CALL) /* a buffer, after the store that is its operand */                            \
     X(STORE, "store", CALL)
 
 #define WF_PLANNER_OP_ID(id, ...) WF_OP_##id,
@@ -115,7 +123,8 @@ typedef enum {
     WF_CALL_PLAN,
     WF_PRODUCT_PLAN,
     WF_ORDERED_PLAN,
-    WF_THRESHOLD_PLAN
+    WF_THRESHOLD_PLAN,
+    WF_ATTENTION_PLAN
 } wf_plan_form;
 
 /* What steers the choice of a geometry, besides the steps and the chip. */
@@ -127,23 +136,29 @@ typedef struct {
 } wf_choices;
 
 /* Why a node did not join an earlier plan. */
-#define WF_REASONS(X)                                                                               \
-    X(NONE, "nothing comes before it")                                                              \
-    X(OTHER_SPACE, "it runs over a different number of elements than the plan before it")           \
-    X(OTHER_AXIS, "it reduces over other rows than the plan before it")                             \
-    X(OTHER_THREAD, "it needs values that other threads compute, so they must be in memory first")  \
-    X(TRANSPOSED, "it is transposed, which whole rows cannot do in whole cache lines")              \
-    X(INTRINSIC, "a hand-written kernel brings its own geometry")                                   \
-    X(AFTER_INTRINSIC, "only elementwise work can follow a hand-written kernel in the same launch") \
-    X(PRODUCT, "a matrix product works in tiles of its own")                                        \
-    X(AFTER_PRODUCT, "only elementwise work can follow a matrix product in the same launch")        \
-    X(THRESHOLD, "the search for a threshold has launches of its own")                              \
-    X(TOO_MANY_STEPS, "one kernel would be too long")                                               \
-    X(TOO_MANY_BUFFERS, "one kernel would have too many arguments")                                 \
-    X(STILL_READ, "it overwrites an input that other threads must read first")                      \
-    X(COLUMN_SUMS, "it adds up the partial sums of the workgroups before it")                       \
-    X(REDONE, "it would otherwise work out the same costly values many times over")                 \
-    X(REGISTERS, "the rows of the plan before it would no longer fit in registers")                 \
+#define WF_REASONS(X)                                                                                    \
+    X(NONE, "nothing comes before it")                                                                   \
+    X(OTHER_SPACE, "it runs over a different number of elements than the plan before it")                \
+    X(OTHER_AXIS, "it reduces over other rows than the plan before it")                                  \
+    X(OTHER_THREAD, "it needs values that other threads compute, so they must be in memory first")       \
+    X(TRANSPOSED, "it is transposed, which whole rows cannot do in whole cache lines")                   \
+    X(INTRINSIC, "a hand-written kernel brings its own geometry")                                        \
+    X(AFTER_INTRINSIC, "only elementwise work can follow a hand-written kernel in the same launch")      \
+    X(PRODUCT, "a matrix product works in tiles of its own")                                             \
+    X(AFTER_PRODUCT, "only elementwise work can follow a matrix product in the same launch")             \
+    X(THRESHOLD, "the search for a threshold has launches of its own")                                   \
+    X(ATTENTION, "attention works in tiles of its own")                                                  \
+    X(AFTER_ATTENTION, "only elementwise work can follow attention in the same launch")                  \
+    X(NOT_SCORES, "it is no attention: its softmax is not of pointwise work on a product of that shape") \
+    X(SCORES_USED, "it cannot be fused as attention: other work needs the scores or their softmax")      \
+    X(HEADS,                                                                                             \
+      "it cannot be fused as attention, which takes f32, f16 or bf16 and fixed head sizes up to 1024")   \
+    X(TOO_MANY_STEPS, "one kernel would be too long")                                                    \
+    X(TOO_MANY_BUFFERS, "one kernel would have too many arguments")                                      \
+    X(STILL_READ, "it overwrites an input that other threads must read first")                           \
+    X(COLUMN_SUMS, "it adds up the partial sums of the workgroups before it")                            \
+    X(REDONE, "it would otherwise work out the same costly values many times over")                      \
+    X(REGISTERS, "the rows of the plan before it would no longer fit in registers")                      \
     X(UNFUSED, "fusion is turned off, or would lose by the model")
 
 #define WF_REASON_ID(id, text) WF_REASON_##id,
@@ -166,6 +181,7 @@ typedef struct wf_plan {
         wf_size elements;
     } operands[WF_MAX_OPERANDS];
     wf_product_shape product;
+    wf_attention_shape attention;
 
     wf_choices choices;
     wf_geometry geometry;
@@ -298,6 +314,12 @@ wf_size wf_partials_offset(wf_sizes *sizes, const wf_plan *plan, uint32_t step);
 wf_size wf_innermost_scale(wf_index x, int variable);
 /* Whether the last pass stores anything along the row. */
 bool wf_stores_along_row(const wf_plan *plan);
+/* Whether the skeleton works the step out, from its operands at many positions. */
+static inline bool wf_skeleton_computes(const wf_step *step)
+{
+    return step->kind == WF_STEP_REDUCE || step->kind == WF_STEP_PRODUCT || step->kind == WF_STEP_SCORES ||
+           step->kind == WF_STEP_ATTEND || step->kind == WF_STEP_LSE;
+}
 /* Flags a step and all that it is computed from, back to reductions and products. WF_NONE is no step. */
 void wf_need(const wf_plan *plan, bool *needed, uint32_t step);
 

@@ -38,7 +38,11 @@ typedef struct {
     bool anchor;
     bool buffered; /* a store that reads only copies, and waits for every reader */
     bool index64;
-    wf_reason cut; /* why it is an anchor, if it need not be */
+    wf_reason cut;                       /* why it is an anchor, if it need not be */
+    bool is_virtual;                     /* it never is an anchor: see attention.h */
+    const wf_attention_shape *attention; /* of ATTEND */
+    wf_reason not_attention;             /* of a product that takes a softmax */
+    uint32_t version; /* of a store that is read back: how many such its buffer has had, with this one */
     wf_fusion fused;
 } wf_primitive;
 

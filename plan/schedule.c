@@ -197,6 +197,9 @@ wf_status wf_plan_dag(wf_schedule *schedule)
     /* A runner-up is there to be timed, whatever the model thinks of it. */
     if (schedule->request->flags & WF_UNFUSED || plain.tuning)
         return WF_OK;
+    for (uint32_t i = 0; i < schedule->plans.count; i++)
+        if (schedule->plans.at[i]->attention.is_strict) /* unfused, its scores would be in memory */
+            return WF_OK;
     wf_schedule unfused;
     wf_schedule_init(&unfused, schedule->dag, &plain, schedule->arena);
     if (plan_with(&unfused, &plain) != WF_OK || !loses(schedule, &unfused))

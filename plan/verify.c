@@ -57,7 +57,15 @@ static const char *broken_by_step(const wf_schedule *s, const wf_plan *plan, uin
              (plan->form == WF_PRODUCT_PLAN && !(plan->facts[step->args[0]].uses & (WF_KEPT | WF_COLUMN)) &&
               !(plan->facts[step->args[1]].uses & (WF_KEPT | WF_ROW))),
          "a product's operands run over its rows and its columns");
-    RULE(!wf_writes(step) || !(plan->facts[number].uses & (WF_BATCH | WF_ROW | WF_COLUMN | WF_DEPTH)),
+    RULE(step->kind != WF_STEP_SCORES ||
+             (plan->form == WF_ATTENTION_PLAN && !(plan->facts[step->args[0]].uses & (WF_KEPT | WF_COLUMN)) &&
+              !(plan->facts[step->args[1]].uses & (WF_KEPT | WF_ROW))),
+         "scores take a query and a key");
+    RULE(step->kind != WF_STEP_ATTEND || (!(plan->facts[step->args[0]].uses & (WF_KEPT | WF_DEPTH)) &&
+                                          !(plan->facts[step->args[1]].uses & (WF_KEPT | WF_ROW))),
+         "attention takes scores, and values that are the same for all its rows");
+    RULE(!wf_writes(step) ||
+             !(plan->facts[number].uses & (WF_BATCH | WF_ROW | WF_COLUMN | WF_DEPTH | WF_PLACE)),
          "only a product takes its operands' values");
     RULE(!wf_writes(step) || !(plan->facts[number].uses & WF_OPERAND), "a store needs no operand's element");
     RULE(!step->per_row || !(plan->facts[number].uses & WF_REDUCED),

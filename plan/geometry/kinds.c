@@ -126,6 +126,7 @@ static wf_geometry *chosen_before(wf_planner *p, const wf_plan *plan)
     int64_t space[] = {plan->kept, plan->reduced, plan->inner, plan->last_axis,
                        plan->form, c->spills,     c->block};
     wf_digest key[] = {wf_digest_of(space, sizeof space),
+                       wf_digest_of(&plan->attention, sizeof plan->attention),
                        wf_digest_of(plan->steps.at, plan->steps.count * sizeof(wf_step))};
     return wf_table_at(&p->chosen, key, sizeof key, sizeof(wf_geometry));
 }
@@ -133,7 +134,8 @@ static wf_geometry *chosen_before(wf_planner *p, const wf_plan *plan)
 bool wf_choose_geometry(wf_planner *p, wf_plan *plan)
 {
     wf_derive_facts(p, plan);
-    wf_geometry *chosen = plan->form > WF_REDUCTION_PLAN ? &(wf_geometry){0} : chosen_before(p, plan);
+    bool has_own_memo = plan->form > WF_REDUCTION_PLAN && plan->form != WF_ATTENTION_PLAN;
+    wf_geometry *chosen = has_own_memo ? &(wf_geometry){0} : chosen_before(p, plan);
     if (!chosen->block) {
         int tuning = plan->choices.tuning;
         wf_contest contest = {.block = plan->choices.block, .places = tuning ? (1 << (tuning - 1)) + 1 : 1};
