@@ -152,7 +152,7 @@ def time_product(timer: Any, target: str, layout: str, m: int, n: int, k: int) -
     ours = wavefuse.Trace.parse(product_trace(layout, m, n, k)).compile(target).bind()
     theirs = torch.nn.functional.linear if layout == "nk" else torch.matmul
     right = theirs(*(x.float() for x in sets[0]))
-    error = float((ours(*sets[0]) - right).norm() / right.norm())
+    error = float((ours(*sets[0])[0] - right).norm() / right.norm())
     assert error < MOST_ERROR, f"{m} x {n} x {k} is wrong by {error:.2g}"
     us, their_us = (timer.device_us(call, sets)["median"] for call in (ours, theirs))
     return {

@@ -50,7 +50,7 @@ def time_sampler(timer: Any, device: str, target: str, rows: int, k: int, top_p:
     )
     theirs(*sets[0])
     p, tokens = kept_by_sorting(*sets[0][:-1])
-    assert (p * (tokens == ours(*sets[0]))).sum(-1).all(), (
+    assert (p * (tokens == ours(*sets[0])[0])).sum(-1).all(), (
         f"with {rows} rows, a token was drawn that the filters drop"
     )
     us, their_us = (timer.device_us(call, sets)["median"] for call in (ours, theirs))
