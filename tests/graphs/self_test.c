@@ -9,7 +9,7 @@
 static void test_coverage(void)
 {
     int ops[WF_OP_COUNT] = {0}, dtypes[WF_DTYPE_COUNT] = {0};
-    for (uint64_t seed = 0; seed < 1000; seed++) {
+    for (uint64_t seed = 0; seed < 2000; seed++) {
         char *text = generate_graph(seed);
         wf_dag *dag = dag_from_text(text);
         CHECKF(dag && survives_printing(dag), "seed %d: %s", (int)seed, wf_last_error());
