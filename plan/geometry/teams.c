@@ -104,11 +104,14 @@ static double lost_share(const wf_workload *w, const wf_team_layout *t, const wf
 {
     double rows = (double)w->rows,
            groups_at_once = wf_groups_per_unit(w->profile.target, d) * w->profile.target->compute_units;
-    double at_once = t->g->splits > 1 ? rows : rows * fmin(1, groups_at_once / d->groups);
-    double bytes = at_once * w->row_bytes, cache = (double)w->profile.target->cache_bytes;
-    /* The second pass of a split starts where the first ended, so it finds a part of any amount. */
+    double together = fmin(1, groups_at_once / d->groups), cache = (double)w->profile.target->cache_bytes;
+    if (t->g->splits == 1)
+        return 1 - wf_cached_share(w->profile.target, rows * together * w->row_bytes);
+    /* The next pass of a split starts with the workgroups that ended last, so it finds a part of any amount:
+     * the more, the shorter they were. */
+    double bytes = rows * w->row_bytes;
     return 1 -
-           fmax(wf_cached_share(w->profile.target, bytes), t->g->splits > 1 ? fmin(1, cache / 4 / bytes) : 0);
+           fmax(wf_cached_share(w->profile.target, bytes), fmin(1, cache / 3 / bytes) * (1 - together / 2));
 }
 
 static void add_steps(const wf_workload *w, const wf_team_layout *t, double waves, double chunks,
