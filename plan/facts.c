@@ -26,6 +26,15 @@ bool wf_stores_along_row(const wf_plan *plan)
     return false;
 }
 
+bool wf_has_storing_pass(const wf_plan *plan)
+{
+    for (uint32_t i = 0; i < plan->steps.count; i++)
+        if (plan->steps.at[i].kind == WF_STEP_STORE && !plan->steps.at[i].per_row &&
+            (plan->facts[i].level == plan->passes || plan->form != WF_REDUCTION_PLAN))
+            return true;
+    return false;
+}
+
 void wf_need(const wf_plan *plan, bool *needed, uint32_t number)
 {
     if (number == WF_NONE || needed[number])

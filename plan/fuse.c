@@ -111,6 +111,8 @@ static wf_reason why_not_join(wf_planner *p, const wf_plan *plan, const wf_primi
             return WF_REASON_OTHER_AXIS;
         return plan == prim->fused.after_reduction ? WF_REASON_NONE : why_not_beside(p, plan);
     }
+    if (prim->apart && plan->form == WF_REDUCTION_PLAN && !depends)
+        return WF_REASON_OTHER_ORDER;
     if (plan->form == WF_CALL_PLAN && !depends)
         return WF_REASON_INTRINSIC;
     if (prim->elements != wf_size_mul(p->sizes, plan->kept, plan->reduced) &&

@@ -39,7 +39,7 @@ wf_digest wf_launch_digest(const wf_planned_launch *launch)
 
 static void add_range(wf_planner *p, wf_planned_launch *launch, const wf_plan *plan, bool alike)
 {
-    int splits = launch->pass < plan->passes || wf_stores_along_row(plan) ? plan->geometry.splits : 1;
+    int splits = launch->pass < plan->passes || wf_has_storing_pass(plan) ? plan->geometry.splits : 1;
     wf_size groups = wf_size_mul(p->sizes, wf_groups_in_pass(plan, launch->pass), splits);
     *WF_PUSH(p->arena, launch->ranges) = (wf_grid_range){plan, splits, groups, alike};
     launch->groups = wf_size_add(p->sizes, launch->groups, groups);

@@ -157,6 +157,7 @@ typedef struct {
     X(TOO_MANY_BUFFERS, "one kernel would have too many arguments")                                      \
     X(STILL_READ, "it overwrites an input that other threads must read first")                           \
     X(COLUMN_SUMS, "it adds up the partial sums of the workgroups before it")                            \
+    X(OTHER_ORDER, "it stores in another order than the earlier launch reads in")                        \
     X(REDONE, "it would otherwise work out the same costly values many times over")                      \
     X(REGISTERS, "the rows of the plan before it would no longer fit in registers")                      \
     X(UNFUSED, "fusion is turned off, or would lose by the model")
@@ -312,8 +313,10 @@ static inline wf_size wf_groups_in_pass(const wf_plan *plan, int pass)
 wf_size wf_partials_offset(wf_sizes *sizes, const wf_plan *plan, uint32_t step);
 /* The scale of the fastest digit of `variable` in x; 0 if x has none. */
 wf_size wf_innermost_scale(wf_index x, int variable);
-/* Whether the last pass stores anything along the row. */
 bool wf_stores_along_row(const wf_plan *plan);
+/* Whether a store along the row needs the last reduction, so that a streamed row must be read once more.
+ * Otherwise the last pass that reduces also stores: no load comes after it that a store could overtake. */
+bool wf_has_storing_pass(const wf_plan *plan);
 /* Whether the skeleton works the step out, from its operands at many positions. */
 static inline bool wf_skeleton_computes(const wf_step *step)
 {

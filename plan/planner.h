@@ -37,6 +37,7 @@ typedef struct {
     uint32_t users;                      /* 0 if dead */
     bool anchor;
     bool buffered; /* a store that reads only copies, and waits for every reader */
+    bool apart;    /* a store that stays out of reductions that it does not need */
     bool index64;
     wf_reason cut;                       /* why it is an anchor, if it need not be */
     bool is_virtual;                     /* it never is an anchor: see attention.h */
@@ -134,6 +135,7 @@ void wf_order_graph(wf_planner *p);
 void wf_narrow_selections(wf_planner *p);
 
 /* regroup.c: each rewrites the reductions of a plan, and says whether it found any to rewrite. */
+bool wf_part_stores(wf_planner *p, const wf_plan *plan);
 bool wf_write_out_reductions(wf_planner *p, const wf_plan *plan);
 bool wf_reorder_rows(wf_planner *p, const wf_plan *plan);
 bool wf_join_reductions(wf_planner *p, const wf_plan *plan);

@@ -25,6 +25,27 @@ static bool for_reductions(wf_planner *p, const wf_plan *plan,
 
 static int outer_op(int op) { return op == WF_OP_SUM_OF_SQUARES ? WF_OP_SUM : op; }
 
+/* ---- Stores that only share a reduction's loads, in a launch of their own ---- */
+
+/* Such a store saves a read, but must follow the row, wherever that lies in its memory. */
+bool wf_part_stores(wf_planner *p, const wf_plan *plan)
+{
+    bool is_scattered = false, changed = false;
+    for (uint32_t i = 0; i < plan->steps.count && plan->form == WF_REDUCTION_PLAN; i++) {
+        const wf_step *step = &plan->steps.at[i];
+        is_scattered |= step->kind == WF_STEP_STORE && !step->per_row && !plan->facts[i].level &&
+                        wf_innermost_scale(step->index, WF_VAR_REDUCED) != 1 &&
+                        wf_innermost_scale(step->index, WF_VAR_KEPT) != 1;
+    }
+    for (wf_ref ref = 0; is_scattered && ref < p->graph.count; ref++) {
+        wf_primitive *prim = wf_prim(p, ref);
+        if (prim->node.op == WF_OP_STORE && prim->fused.home == plan && prim->fused.after != plan &&
+            !prim->apart)
+            changed = prim->apart = true;
+    }
+    return changed;
+}
+
 /* ---- A short reduction as pointwise work, which fuses with anything ---- */
 
 static bool write_out(composer *x, wf_ref ref, const void *unused)
@@ -39,8 +60,7 @@ static bool write_out(composer *x, wf_ref ref, const void *unused)
 
 bool wf_write_out_reductions(wf_planner *p, const wf_plan *plan)
 {
-    return plan->reduced <= WF_SHORT_REDUCTION && p->schedule->plans.count > 1 &&
-           for_reductions(p, plan, write_out, NULL);
+    return plan->reduced <= WF_SHORT_REDUCTION && for_reductions(p, plan, write_out, NULL);
 }
 
 /* ---- Reductions over two axes as one, so that what follows can stay in their launch ---- */

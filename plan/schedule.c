@@ -100,8 +100,8 @@ static wf_status try_everywhere(wf_planner *p, trials *t, rewrite apply)
 static wf_status expand_and_fuse(wf_planner *p)
 {
     enum { LEAST_TRIES = 4, MOST_TRIES = 16, PRIMITIVES_IN_ALL_TRIES = 20000 };
-    static const rewrite regroupings[] = {wf_reorder_rows, wf_recentre_reductions, wf_join_reductions,
-                                          wf_split_reductions, wf_write_out_reductions};
+    static const rewrite regroupings[] = {wf_reorder_rows,    wf_part_stores,      wf_recentre_reductions,
+                                          wf_join_reductions, wf_split_reductions, wf_write_out_reductions};
     p->graph.count = 0;
     WF_TRY(wf_expand_dag(p));
     if (p->request->flags & WF_UNFUSED)

@@ -2,22 +2,28 @@
  * launch of its own, and leaves partial results for the next. */
 #include "emit/core/team.h"
 
-static bool *needed_in(wf_team *t, int number)
+/* No pass stands for the one that only stores. */
+static bool stores_in(wf_team *t, const wf_pass *pass)
 {
-    if (number == t->e->plan->passes)
-        return wf_needed_by_stores(t->e, false);
-    wf_pass pass = wf_start_pass(t, number);
-    return wf_needed_by_pass(t, &pass);
+    return !pass || (pass->number == t->e->plan->passes - 1 && !wf_has_storing_pass(t->e->plan));
 }
 
-/* Gathers from the pieces, or stores them if there is no pass. */
+static bool *needed_in(wf_team *t, const wf_pass *pass)
+{
+    bool *needed = stores_in(t, pass) ? wf_needed_by_stores(t->e, false) : wf_no_steps(t->e);
+    const bool *reduced = pass ? wf_needed_by_pass(t, pass) : needed;
+    for (uint32_t i = 0; i < t->e->plan->steps.count; i++)
+        needed[i] |= reduced[i];
+    return needed;
+}
+
 static void visit(wf_team *t, wf_pass *pass, wf_pieces list, const bool *needed)
 {
     wf_prefetch(t->e, list.at, (int)list.count, needed, t->e->plan->passes);
     if (pass)
         wf_accumulate(t, pass, list.at, (int)list.count);
-    else
-        wf_store_pieces(t->e, list.at, (int)list.count, needed);
+    if (stores_in(t, pass))
+        wf_store_pieces(t->e, list.at, (int)list.count, wf_needed_by_stores(t->e, false));
 }
 
 /* Visits `count` chunks at a time, from chunk `first` on, while all of them are before `end`. Returns where
@@ -59,7 +65,7 @@ static void visit_rounds(wf_team *t, wf_pass *pass, const bool *needed)
 /* `list` is the only round, if that has been fetched already. */
 static void stream(wf_team *t, wf_pass *pass, wf_pieces list)
 {
-    const bool *needed = pass ? wf_needed_by_pass(t, pass) : wf_needed_by_stores(t->e, false);
+    const bool *needed = needed_in(t, pass);
     if (t->g->rounds != 1)
         visit_rounds(t, pass, needed);
     else if (!list.count)
@@ -130,12 +136,13 @@ void wf_emit_streamed(wf_team *t)
 {
     wf_emitter *e = t->e;
     const wf_team_geometry *g = t->g;
-    int last = t->e->plan->passes - !wf_stores_along_row(e->plan), own = e->launch->pass;
+    int last = t->e->plan->passes - !wf_has_storing_pass(e->plan), own = e->launch->pass;
     wf_pieces early = {0};
     if (own && own <= last && g->rounds == 1) { /* in flight while the partial results are combined */
         e->will_reread = own < last;
         wf_add_round(t, &early, t->split);
-        wf_prefetch(e, early.at, (int)early.count, needed_in(t, own), 0);
+        wf_pass pass = own < e->plan->passes ? wf_start_pass(t, own) : (wf_pass){0};
+        wf_prefetch(e, early.at, (int)early.count, needed_in(t, own < e->plan->passes ? &pass : NULL), 0);
     }
     for (int number = 0; number < t->e->plan->passes; number++) {
         wf_pass pass = wf_start_pass(t, number);

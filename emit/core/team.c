@@ -15,7 +15,8 @@ static wf_combine combine_for(int op)
 wf_pass wf_start_pass(wf_team *t, int number)
 {
     const wf_plan *plan = t->e->plan;
-    wf_pass pass = {.reductions = WF_NEW(t->e->arena, wf_reduction, plan->anchors),
+    wf_pass pass = {.number = number,
+                    .reductions = WF_NEW(t->e->arena, wf_reduction, plan->anchors),
                     .running = WF_NEW(t->e->arena, wf_chunk, plan->anchors)};
     for (uint32_t i = 0; i < plan->steps.count; i++) {
         const wf_step *step = &plan->steps.at[i];

@@ -27,7 +27,7 @@ typedef struct {
 
 /* The reductions of one pass. A running result with a count of 0 has gathered nothing yet. */
 typedef struct {
-    int count;
+    int number, count;
     wf_reduction *reductions;
     wf_chunk *running;
 } wf_pass;

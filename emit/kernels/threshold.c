@@ -317,7 +317,8 @@ static void pick(finder *f, search *s, const tally *t, wf_ir last)
     }
     wf_ir_shared_store(b, f->running, running_place(f, f->thread, MEASURES), after[s->end - 1]);
     wf_chunk bin = wf_single(wf_ir_select(b, on_reals(f, WF_OP_LT, after[s->by], s->goal), last, f->thread));
-    wf_combine_team(&f->team, &(wf_pass){1, &(wf_reduction){0, WF_COMBINE_MIN, WF_I32, -1}, &bin}, WF_BINS);
+    wf_combine_team(&f->team, &(wf_pass){0, 1, &(wf_reduction){0, WF_COMBINE_MIN, WF_I32, -1}, &bin},
+                    WF_BINS);
     s->bin = wf_ir_min(b, bin.at[0], last);
     for (int m = s->by; m < s->end; m++)
         s->passed[m] = wf_ir_shared_load(b, f->running, running_place(f, s->bin, m), WF_F64);

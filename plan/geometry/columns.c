@@ -8,6 +8,8 @@ enum {
     BLOCK = 256,
     LONGEST_CHUNK = 8,
     LONG_PERIOD = 64,
+    FEW_COLUMNS = 64, /* so few may take the largest block, to have whole rows and large teams at once */
+    SECTOR_ELEMENTS = 8,
     MAX_UNROLL = 32,
     UNROLLED_STEPS = 512,
     EXCHANGE_INSTRUCTIONS = 10 /* for one value, in each round of combining a team's results through LDS */
@@ -31,15 +33,17 @@ static wf_team_layout layout_of(const wf_workload *w, const wf_geometry *g)
     const wf_team_geometry *team = &g->columns.team;
     int wave = w->profile.target->wave_size, lanes = (int)wf_min(g->block / team->size, wave);
     double rounds = team->size > 1 ? ceil(log2(team->size) / 2) + 1 : 0;
+    int64_t period = wf_typical(w->profile.s, g->columns.period),
+            width = g->block / team->size * team->vector;
+    bool shares_sectors = width < period && (period % SECTOR_ELEMENTS || width % SECTOR_ELEMENTS);
     return (wf_team_layout){
         .g = g,
         .team = team,
-        .sweep = {{{1, wave / lanes, 0},
-                   {team->vector, lanes, (double)wf_typical(w->profile.s, g->columns.period)}},
-                  false},
+        .sweep = {{{1, wave / lanes, 0}, {team->vector, lanes, (double)period}}, false},
         .chunks = (double)w->length,
         .rows_per_team = 1,
         .lds_bytes = (team->size > 1) * g->block * (team->vector + 1) * w->widest,
+        .shared_sectors = shares_sectors ? fmin(1, (double)SECTOR_ELEMENTS / (double)width) : 0,
         .combine_instructions = fmin(rounds, 2) * team->vector * EXCHANGE_INSTRUCTIONS,
         .combine_barriers = rounds * (1 + team->vector / 4.0) * w->reductions / w->streamed_passes};
 }
@@ -63,8 +67,10 @@ static int longest_chunk(const wf_workload *w)
 
 static void offer(const wf_workload *w, const wf_geometry *g, wf_contest *contest)
 {
-    wf_offer(contest, g,
-             wf_narrowness(g->columns.team.vector, longest_chunk(w)) * wf_team_score(w, layout_of(w, g)));
+    wf_team_layout layout = layout_of(w, g);
+    if (g->block <= BLOCK || layout.lds_bytes <= w->profile.target->lds_per_group / 2)
+        wf_offer(contest, g,
+                 wf_narrowness(g->columns.team.vector, longest_chunk(w)) * wf_team_score(w, layout));
 }
 
 static void count_groups(const wf_workload *w, wf_geometry *g)
@@ -133,8 +139,10 @@ void wf_propose_columns(wf_planner *p, wf_plan *plan, wf_contest *contest)
         return;
     g->columns.period = plan->inner == 1 ? plan->kept : plan->inner;
     /* Columns past the last whole chunk get workgroups of their own, if there are enough before them. */
-    bool may_have_tail =
-        w.profile.target->unaligned_access && wf_typical(p->schedule, g->columns.period) >= LONG_PERIOD;
+    bool may_have_tail = (w.profile.target->unaligned_access || !w.across) &&
+                         wf_typical(p->schedule, g->columns.period) >= LONG_PERIOD;
+    bool is_tall = w.rows <= FEW_COLUMNS && w.length > (int64_t)WF_MAX_BLOCK * MAX_UNROLL;
+    int last_block = plan->choices.block ? plan->choices.block : is_tall ? WF_MAX_BLOCK : BLOCK;
     int longest = 0; /* shorter chunks serve only to keep a column in registers */
     for (team->vector = longest_chunk(&w); team->vector; team->vector /= 2) {
         if (!may_have_tail && !wf_size_divides(p->sizes, g->columns.period, team->vector, NULL))
@@ -145,8 +153,7 @@ void wf_propose_columns(wf_planner *p, wf_plan *plan, wf_contest *contest)
             continue;
         }
         for (team->size = 1; team->size <= wf_min(BLOCK / 2, wf_max(1, w.length / 2)); team->size *= 2)
-            for (g->block = wf_first_block(plan);
-                 g->block <= (plan->choices.block ? plan->choices.block : BLOCK); g->block *= 4)
+            for (g->block = wf_first_block(plan); g->block <= last_block; g->block *= 4)
                 if (team->size <= g->block && g->block == wf_floor_pow2(g->block) &&
                     (team->size == 1 || g->block > WF_MIN_BLOCK || plan->choices.block))
                     offer_team(p, &w, g, team->vector == longest, contest);

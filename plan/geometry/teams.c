@@ -43,10 +43,13 @@ int wf_live_registers(wf_arena *arena, const wf_plan *plan)
 static uint32_t *streamed_passes(wf_arena *arena, const wf_plan *plan)
 {
     uint32_t *passes = WF_NEW(arena, uint32_t, plan->steps.count);
+    int64_t storing = wf_max(0, plan->passes - !wf_has_storing_pass(plan));
     for (uint32_t i = plan->steps.count; i-- > 0;) {
         const wf_step *step = &plan->steps.at[i];
-        if (step->kind == WF_STEP_REDUCE || wf_writes(step))
-            passes[i] = 1U << wf_min(31, wf_writes(step) ? plan->passes : plan->facts[i].level - 1);
+        if (step->kind == WF_STEP_REDUCE)
+            passes[i] = 1U << wf_min(31, plan->facts[i].level - 1);
+        else if (wf_writes(step))
+            passes[i] = 1U << wf_min(31, step->per_row ? plan->passes : storing);
         for (uint32_t a = 0; a < step->arity; a++)
             passes[step->args[a]] |= passes[i];
         if (step->guard != WF_NONE)
@@ -67,7 +70,7 @@ wf_workload wf_measure(wf_schedule *s, const wf_plan *plan)
                      .live = wf_live_registers(s->arena, plan),
                      .streamed_passes = streamed.passes,
                      .passes_of = streamed_passes(s->arena, &streamed),
-                     .stores_along_row = wf_stores_along_row(plan)};
+                     .has_storing_pass = wf_has_storing_pass(&streamed)};
     for (uint32_t i = 0; i < plan->steps.count; i++) {
         const wf_step *step = &plan->steps.at[i];
         w.work += (plan->facts[i].uses & WF_REDUCED) != 0;
@@ -95,7 +98,7 @@ wf_workload wf_measure(wf_schedule *s, const wf_plan *plan)
 static uint32_t passes_in_launch(const wf_workload *w, const wf_team_layout *t)
 {
     uint32_t all =
-        w->streamed_passes >= 31 ? UINT32_MAX : (1U << (w->streamed_passes + w->stores_along_row)) - 1;
+        w->streamed_passes >= 31 ? UINT32_MAX : (1U << (w->streamed_passes + w->has_storing_pass)) - 1;
     return t->g->splits > 1 ? all & 1U << wf_min(31, t->pass) : all;
 }
 
@@ -136,6 +139,9 @@ static void add_steps(const wf_workload *w, const wf_team_layout *t, double wave
             &w->profile, i,
             along_row ? (times - 1) * lost - read_before * (1 - lost) * w->profile.steps[i].from_memory : 0,
             d);
+        /* Workgroups that stream drift apart, so a sector that two write is read and written once more. */
+        if (along_row && wf_writes(step) && !t->team->in_registers)
+            d->memory_bytes += 2 * t->shared_sectors * w->profile.steps[i].distinct_bytes;
         double visits =
             plan->facts[i].uses & WF_KEPT && step->kind != WF_STEP_COLUMN_SUM ? t->rows_per_team : 1;
         double patches = waves * visits * times;

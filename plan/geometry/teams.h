@@ -17,7 +17,7 @@ typedef struct {
     int widest;             /* the bytes that the widest reduction takes in LDS */
     int streamed_passes;
     const uint32_t *passes_of; /* for each step, a bit for each streamed pass that needs it */
-    bool stores_along_row;
+    bool has_storing_pass;
     bool across, along;  /* some access has its neighbours across the rows, or along them */
     bool fits_registers; /* such a geometry has been offered, and the work is too light to be worth a split */
 } wf_workload;
@@ -37,7 +37,8 @@ typedef struct {
     double tail_pieces; /* single elements that a thread takes after its chunks */
     double rows_per_team;
     int lds_bytes;
-    double shared_by; /* if not 0, so many teams load row-invariant operands once */
+    double shared_sectors; /* the share of stores along the row that leave a sector to another workgroup */
+    double shared_by;      /* if not 0, so many teams load row-invariant operands once */
     double combine_instructions, combine_barriers; /* for one reduction, and for one pass */
 } wf_team_layout;
 

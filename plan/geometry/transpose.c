@@ -11,10 +11,12 @@ enum {
     MAX_UNROLLED_STEPS = 768,
     THREAD_INSTRUCTIONS = 30,
     FEW_GROUPS = 16,
+    MOST_INTERLEAVED = 4,
     MOST_REGISTERS = 80
 };
 
-/* An axis, other than the space's fastest, along which some tensor is contiguous. */
+/* An axis, other than the space's fastest, along which some tensor is contiguous, or is so but for a few
+ * interleaved parts, as complex numbers have. */
 static bool find_transposed_axis(wf_planner *p, const wf_plan *plan, wf_axis *axis)
 {
     for (uint32_t i = 0; i < plan->steps.count; i++) {
@@ -23,7 +25,9 @@ static bool find_transposed_axis(wf_planner *p, const wf_plan *plan, wf_axis *ax
             continue;
         for (int t = 0; t < step->index->count; t++) {
             const wf_term *term = &step->index->terms[t];
-            if (term->scale == 1 && wf_whole_axis(p, plan, term->atom, axis) && axis->stride != 1)
+            bool is_dense = term->scale >= 1 && term->scale <= MOST_INTERLEAVED &&
+                            term->scale < wf_innermost_scale(step->index, WF_VAR_KEPT);
+            if (is_dense && wf_whole_axis(p, plan, term->atom, axis) && axis->stride != 1)
                 return true;
         }
     }
