@@ -63,6 +63,7 @@ typedef struct {
     int parts, splits;                        /* workgroups that share v's columns, and the keys */
     int is_staged;                            /* k and v pass through LDS; else each wave loads its own */
     int loads_ahead;                          /* all of a round's loads are in flight together */
+    int parks_queries;                        /* q waits in LDS too, and not in registers */
 
     int wave_rows;
     int depth, columns; /* of k, and of a part of v, with padding */
@@ -70,7 +71,7 @@ typedef struct {
     /* A thread turns a quad of keys by `vector` columns of v. Each column of `span` neighbouring chunks then
      * gives neighbouring lines of the operand. */
     int vector, span;
-    int key_pitch, value_pitch, lds_bytes;
+    int key_pitch, value_pitch, values_start, queries_start, lds_bytes;
 } wf_attention_tiling;
 
 typedef struct {

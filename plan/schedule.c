@@ -198,7 +198,8 @@ wf_status wf_plan_dag(wf_schedule *schedule)
     if (schedule->request->flags & WF_UNFUSED || plain.tuning)
         return WF_OK;
     for (uint32_t i = 0; i < schedule->plans.count; i++)
-        if (schedule->plans.at[i]->attention.is_strict) /* unfused, its scores would be in memory */
+        if (schedule->plans.at[i]->form ==
+            WF_ATTENTION_PLAN) /* unfused, a cache or the scores would be written out */
             return WF_OK;
     wf_schedule unfused;
     wf_schedule_init(&unfused, schedule->dag, &plain, schedule->arena);

@@ -39,6 +39,7 @@ typedef struct {
     int aligned_every; /* if not 0, the elements so far apart from `aligned_at` on start whole chunks */
     int64_t aligned_at;
     wf_ir offset, stepped; /* of `base`, in bytes, as in a wf_access */
+    wf_ir advanced;        /* if not NULL, a pointer that has the stepped part, and leaves an i32 offset */
     uint32_t first, end;
 } group;
 
@@ -138,7 +139,7 @@ static int by_address(const void *left, const void *right)
 static wf_access widest_access(wf_emitter *e, const group *g, int64_t offset, int run)
 {
     int size = wf_dtypes[g->dtype].bytes;
-    wf_access access = {.base = e->slots[g->slot],
+    wf_access access = {.base = g->advanced ? g->advanced : e->slots[g->slot],
                         .stepped = g->stepped,
                         .offset = g->offset,
                         .extra = offset * size,
@@ -199,8 +200,8 @@ static uint32_t emit_access(wf_batch *batch, const group *g, uint32_t first, wf_
  * the parts of a concat, and then a branch saves more. */
 static bool is_maskable(const wf_batch *batch, const group *g)
 {
-    return batch->requests.at[g->first].destination && !g->guard && batch->e->index_type == WF_I32 &&
-           wf_ir_can_mask_loads(batch->e->b);
+    return batch->requests.at[g->first].destination && !g->guard &&
+           (batch->e->index_type == WF_I32 || g->advanced) && wf_ir_can_mask_loads(batch->e->b);
 }
 
 /* Emits every group that has the same condition as group `first`, under one mask or behind one branch. */
@@ -210,7 +211,9 @@ static void emit_under_condition(wf_batch *batch, uint32_t first)
     group *groups = batch->groups.at;
     /* A masked load also keeps the two parts of a stepping address apart, which LLVM would add up. */
     wf_ir mask = groups[first].active || !e->stepping ? groups[first].active : wf_ir_int(e->b, WF_BOOL, 1);
-    mask = is_maskable(batch, &groups[first]) ? mask : NULL;
+    for (const group *g = &groups[first]; g < groups + batch->groups.count; g++)
+        if (g->active == groups[first].active && g->guard == groups[first].guard && !is_maskable(batch, g))
+            mask = NULL;
     wf_region region = wf_begin_if(e, mask ? NULL : wf_both(e, groups[first].active, groups[first].guard));
     uint32_t earlier = e->fetched.count;
     for (group *g = &groups[first]; g < groups + batch->groups.count; g++) {
@@ -237,7 +240,7 @@ static bool only_steps(const wf_emitter *e, const wf_atom *atom)
 
 /* What a loop's counter adds to an address is kept apart, for the scalar unit. The lanes'
  * offsets are then the same in every round. */
-static void locate(wf_emitter *e, group *g, int64_t least_offset)
+static void locate(wf_emitter *e, group *g, int64_t least_offset, int64_t last_offset)
 {
     wf_index own = wf_index_affine(e->ix, g->base, wf_dtypes[g->dtype].bytes, 0);
     if (e->stepping && least_offset >= 0 && wf_size_at_most(e->sizes, 0, own->shift)) {
@@ -250,6 +253,14 @@ static void locate(wf_emitter *e, group *g, int64_t least_offset)
         g->stepped = wf_index_ir(e, shared);
     }
     g->offset = wf_index_ir(e, own);
+    /* Even in a tensor past 4 GiB, the lanes of a round may lie close together. */
+    wf_size near = WF_NARROW_LIMIT / 2;
+    own = wf_index_affine(e->ix, own, 1, last_offset * wf_dtypes[g->dtype].bytes);
+    if (g->stepped && e->index_type == WF_I64 && wf_index_below(e->ix, &own, &near) == WF_ALWAYS) {
+        g->advanced = wf_ir_advance(e->b, e->slots[g->slot], g->stepped);
+        g->offset = wf_ir_resize(e->b, g->offset, WF_I32);
+        g->stepped = NULL;
+    }
 }
 
 void wf_flush(wf_batch *batch)
@@ -260,12 +271,11 @@ void wf_flush(wf_batch *batch)
     qsort(batch->requests.at, batch->requests.count, sizeof(request), by_address);
     for (uint32_t i = 0; i < batch->requests.count; i++) {
         group *g = &batch->groups.at[batch->requests.at[i].group];
-        if (!g->end) {
-            g->first = i;
-            locate(e, g, batch->requests.at[i].offset);
-        }
+        g->first = g->end ? g->first : i;
         g->end = i + 1;
     }
+    for (group *g = batch->groups.at; g < batch->groups.at + batch->groups.count; g++)
+        locate(e, g, batch->requests.at[g->first].offset, batch->requests.at[g->end - 1].offset);
     for (uint32_t i = 0; i < batch->groups.count; i++)
         if (!batch->groups.at[i].done)
             emit_under_condition(batch, i);

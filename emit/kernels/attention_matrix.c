@@ -9,12 +9,13 @@
 #include <float.h>
 #include <math.h>
 
-/* In powers of two. A row's largest weight is from 2^HEADROOM to 2^(HEADROOM + SLACK). That fits f16, and
- * keeps small weights clear of its denormals, which a chip may flush. */
-enum { HEADROOM = 6, SLACK = 8 };
+/* In powers of two. A row's largest weight is from 2^headroom to 2^(headroom + slack). In f16 that is the top
+ * of the range, which keeps small weights clear of the denormals that a chip may flush. */
+static int headroom(const wf_wave *w) { return w->a->shape->dtype == WF_F16 ? 12 : 0; }
+static int slack(const wf_wave *w) { return w->a->shape->dtype == WF_F16 ? 3 : 8; }
 /* Beyond this, the rounding of a scaled peak could take the weights out of that range. */
 enum { LARGEST_PEAK = 1 << 20 };
-enum { MOST_QUADS = 4, READS_AT_ONCE = 8 };
+enum { MOST_QUADS = 4, SLICES_AT_ONCE = 4 };
 
 /* ---- Lanes and their elements ---- */
 
@@ -88,7 +89,7 @@ static wf_ir multiply(const wf_wave *w, const wf_operand *queries, const wf_oper
 /* Replicated operands are large, so only a few reads may be in flight. */
 static void pace(const wf_wave *w, int done)
 {
-    if (w->c.is_replicated && done * wf_slice_reads(w) % READS_AT_ONCE == 0)
+    if (w->c.is_replicated && done * (1 + w->a->t->parks_queries) % SLICES_AT_ONCE == 0)
         wf_ir_keep_order(w->a->e->b);
 }
 
@@ -111,12 +112,13 @@ static scores products(const wf_wave *w)
     for (int i = 0; i < slices * fragments; i++) {
         bool by_slice = t->is_staged || t->loads_ahead;
         int slice = by_slice ? i / fragments : i % slices, f = by_slice ? i % fragments : i / slices;
-        wf_operand keys[2];
+        wf_operand keys[2], queries[WF_MOST_WAVE_FRAGMENTS][2];
         wf_key_operands(w, f, slice, keys);
+        for (int q = 0; q < t->fragments; q++)
+            wf_query_operands(w, q, slice, queries[q]);
         for (int part = 0; part < w->parts; part++)
             for (int q = 0; q < t->fragments; q++)
-                sums[f][q] =
-                    multiply(w, &w->queries[(q * slices + slice) * w->parts + part], &keys[part], sums[f][q]);
+                sums[f][q] = multiply(w, &queries[q][part], &keys[part], sums[f][q]);
         pace(w, i + 1);
     }
     scores s = {WF_NEW(e->arena, wf_chunk, (size_t)w->rows * lane_keys(w) / WF_QUAD), lane_keys(w) / WF_QUAD};
@@ -209,14 +211,14 @@ static wf_ir as_peak(const wf_wave *w, wf_ir score)
 {
     const wf_attender *a = w->a;
     return w->scale ? multiply_add(a, wf_single(score), real_of(a, w->scale * M_LOG2E),
-                                   wf_single(real_of(a, -HEADROOM)))
+                                   wf_single(real_of(a, -headroom(w))))
                           .at[0]
                     : score;
 }
 
 static wf_ir passes(const wf_wave *w, wf_ir most, wf_ir peak)
 {
-    wf_ir limit = on_reals(w->a, WF_OP_ADD, peak, real_of(w->a, w->scale ? SLACK : SLACK * M_LN2));
+    wf_ir limit = on_reals(w->a, WF_OP_ADD, peak, real_of(w->a, w->scale ? slack(w) : slack(w) * M_LN2));
     return on_reals(w->a, WF_OP_GT, most, limit);
 }
 
@@ -270,7 +272,7 @@ static void weigh(const wf_wave *w, int row, wf_chunk x, wf_ir *words)
                          wf_single(on_reals(a, WF_OP_NEG, w->peaks[row].at[0], NULL)));
     else
         x = multiply_add(a, on_chunks(a, WF_OP_SUB, x, w->peaks[row]), real_of(a, M_LOG2E),
-                         wf_single(real_of(a, HEADROOM)));
+                         wf_single(real_of(a, headroom(w))));
     x = wf_ir_rough_exp2(b, x);
     for (size_t i = 0; i < WF_QUAD_WORDS; i++) {
         *mass = on_chunks(a, WF_OP_ADD, *mass, (wf_chunk){2, {x.at[2 * i], x.at[2 * i + 1]}});
@@ -364,24 +366,9 @@ static void start_rows(wf_wave *w)
         w->sums[i] = wf_single(wf_ir_no_sums(e->b, a->t->instruction));
 }
 
-static void load_queries(wf_wave *w)
+static void hoist(const wf_wave *w)
 {
     const wf_attender *a = w->a;
-    int slices = a->t->depth / w->c.slice, count = a->t->fragments * slices, reads = wf_slice_reads(w);
-    wf_runs q = {.part = WF_PART_Q, .length = WF_UNIT_ELEMENTS};
-    for (int i = 0; i < count * reads; i++) {
-        int row = i / reads / slices * w->c.held + i % w->c.held;
-        wf_index unit = wf_unit_read(w, i / reads % slices, i % reads);
-        wf_add_query_run(a, &q, w->pieces[row], wf_index_affine(a->e->ix, unit, WF_UNIT_ELEMENTS, 0));
-    }
-    w->queries = WF_NEW(a->e->arena, wf_operand, (size_t)count * w->parts);
-    for (int i = 0; i < count; i++) {
-        wf_ir units[2] = {0};
-        wf_load_runs(a, &q, i * reads, reads);
-        for (int j = 0; j < reads; j++)
-            units[j] = wf_run_bits(a, &q, i * reads + j);
-        wf_split_slice(w, units, &w->queries[(size_t)i * w->parts]);
-    }
     wf_hoist(a, a->batch, WF_PART_K, WF_BATCH);
     wf_hoist(a, a->batch, WF_PART_V, WF_BATCH);
     for (int r = 0; r < w->rows; r++)
@@ -407,10 +394,10 @@ static void finish_row(const wf_wave *w, int row)
         if (chunks[chunk].sums.count)
             chunks[count++] =
                 (wf_sums){wf_index_affine(e->ix, own, vector, (wf_size)chunk * vector), chunks[chunk].sums};
-    wf_row_result result = {w->peaks[row].at[0], .unit = 1.0 / (1 << HEADROOM), .chunks = chunks,
+    wf_row_result result = {w->peaks[row].at[0], .unit = 1.0 / (1 << headroom(w)), .chunks = chunks,
                             .count = count};
     if (w->scale)
-        result.peak = on_reals(a, WF_OP_MUL, on_reals(a, WF_OP_ADD, result.peak, real_of(a, HEADROOM)),
+        result.peak = on_reals(a, WF_OP_MUL, on_reals(a, WF_OP_ADD, result.peak, real_of(a, headroom(w))),
                                real_of(a, M_LN2));
     result.mass =
         across_groups(w, WF_COMBINE_SUM, on_reals(a, WF_OP_ADD, w->masses[row].at[0], w->masses[row].at[1]));
@@ -451,7 +438,7 @@ void wf_attend_on_matrix_cores(const wf_attender *a)
     start_rows(&w);
     wf_update update =
         wf_begin_update(e, wf_ir_below(e->b, a->keys.first, a->keys.end), w.peaks, w.state_count);
-    load_queries(&w);
+    hoist(&w);
     wf_attend_rounds(&w);
     wf_end_update(e, &update);
 

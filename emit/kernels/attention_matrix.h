@@ -38,13 +38,6 @@ typedef struct {
     wf_runs k, v; /* of the round at hand */
 } wf_wave;
 
-/* From the units that a lane has of a slice to its `parts` operands. */
-void wf_split_slice(const wf_wave *w, const wf_ir *units, wf_operand *operands);
-/* Which line and which unit of the slice the lane's unit `number` is. */
-int wf_slice_reads(const wf_wave *w);
-wf_index wf_line_read(const wf_wave *w, int number);
-wf_index wf_unit_read(const wf_wave *w, int slice, int number);
-
 /* ---- attention_matrix.c ---- */
 
 /* The products of a round, with the softmax between them. */
@@ -54,6 +47,7 @@ void wf_attend_round(wf_wave *w, wf_index first_key, wf_interval seen_by_all);
 
 /* Goes through the workgroup's keys, of which there are some. Every thread must get here. */
 void wf_attend_rounds(wf_wave *w);
+void wf_query_operands(const wf_wave *w, int fragment, int slice, wf_operand *operands);
 void wf_key_operands(const wf_wave *w, int fragment, int slice, wf_operand *operands);
 /* For `vector` fragments of v from `first` on, or staged for one, and a stretch of the keys: a slice if they
  * are staged, and else one instruction's. Gives the number of fragments. */

@@ -1,4 +1,4 @@
-/* attention_tiles.c: k and v on their way to the matrix cores.
+/* attention_tiles.c: q, k and v on their way to the matrix cores.
  *
  * A line of k's operand is a key, as memory has it. A line of v's is a column, so a thread loads a quad of
  * keys and turns it. If they are staged, LDS holds one round, and registers the raw bits of the next.
@@ -16,25 +16,27 @@ static wf_index take(wf_emitter *e, wf_index *number, int extent)
     return digit;
 }
 
-int wf_slice_reads(const wf_wave *w) { return w->c.is_replicated ? w->c.groups : w->c.held; }
+/* The units that a lane has of a slice, and which line and which unit of it each is. */
+static int slice_reads(const wf_wave *w) { return w->c.is_replicated ? w->c.groups : w->c.held; }
 
-wf_index wf_line_read(const wf_wave *w, int number)
+static wf_index line_read(const wf_wave *w, int number)
 {
     return wf_index_affine(w->a->e->ix, w->line, 1, w->c.is_replicated ? 0 : number * w->c.lines / w->c.held);
 }
 
-wf_index wf_unit_read(const wf_wave *w, int slice, int number)
+static wf_index unit_read(const wf_wave *w, int slice, int number)
 {
     wf_indices *ix = w->a->e->ix;
     return wf_index_affine(ix, w->c.is_replicated ? wf_index_constant(ix, number) : w->group, 1,
                            (wf_size)slice * w->c.groups);
 }
 
-void wf_split_slice(const wf_wave *w, const wf_ir *units, wf_operand *operands)
+/* From those units to its `parts` operands. */
+static void split_slice(const wf_wave *w, const wf_ir *units, wf_operand *operands)
 {
     int each = WF_UNIT_WORDS / w->parts;
     for (int part = 0; part < w->parts; part++)
-        for (int i = 0; i < wf_slice_reads(w) * each; i++)
+        for (int i = 0; i < slice_reads(w) * each; i++)
             operands[part].words[i] = wf_ir_word(w->a->e->b, units[i / each], part * each + i % each);
 }
 
@@ -103,12 +105,11 @@ static void list_direct_runs(wf_wave *w, wf_round *round)
     int fragments = w->a->t->keys / w->c.lines, held = w->c.held;
     for (int f = 0; f < fragments; f++) {
         for (int i = 0; i < key_slices(w) * held; i++)
-            add_key(w, round, wf_index_affine(ix, wf_line_read(w, i % held), 1, (wf_size)f * w->c.lines),
-                    wf_unit_read(w, i / held, 0), NULL);
+            add_key(w, round, wf_index_affine(ix, line_read(w, i % held), 1, (wf_size)f * w->c.lines),
+                    unit_read(w, i / held, 0), NULL);
         for (int i = 0; i < value_blocks(w) * held; i++)
             add_quad(w, round, wf_index_affine(ix, w->group, 1, (wf_size)f * w->c.groups),
-                     wf_index_affine(ix, wf_line_read(w, i % held), 1, (wf_size)(i / held) * w->c.lines),
-                     NULL);
+                     wf_index_affine(ix, line_read(w, i % held), 1, (wf_size)(i / held) * w->c.lines), NULL);
     }
 }
 
@@ -202,13 +203,14 @@ static share value_share(const wf_wave *w, int first)
     return s;
 }
 
-static wf_lds_place lds_place(const wf_wave *w, bool is_value, wf_index line, wf_index byte)
+static wf_lds_place lds_place(const wf_wave *w, wf_attention_part part, wf_index line, wf_index byte)
 {
     wf_emitter *e = w->a->e;
     const wf_attention_tiling *t = w->a->t;
-    wf_index x = wf_index_mul_add(e->ix, line, is_value ? t->value_pitch : t->key_pitch, byte);
+    wf_index x = wf_index_mul_add(e->ix, line, part == WF_PART_V ? t->value_pitch : t->key_pitch, byte);
     wf_ir offset = wf_ir_resize(e->b, wf_index_ir(e, wf_index_base(e->ix, x)), WF_I32);
-    return (wf_lds_place){e->call_lds, offset, (int)x->offset + (is_value ? t->keys * t->key_pitch : 0)};
+    int start = part == WF_PART_K ? 0 : part == WF_PART_V ? t->values_start : t->queries_start;
+    return (wf_lds_place){e->call_lds, offset, (int)x->offset + start};
 }
 
 static void list_staged_runs(wf_wave *w, wf_ir number)
@@ -231,8 +233,8 @@ static void put_values(const wf_wave *w, share s, int first_run)
     wf_ir quads[WF_UNIT_ELEMENTS][WF_QUAD_WORDS];
     turn(w, first_run, quads);
     for (int column = 0; column < w->v.length; column++) {
-        wf_lds_place place =
-            lds_place(w, true, wf_index_affine(e->ix, s.line, 1, (wf_size)column * w->a->t->span), s.byte);
+        wf_lds_place place = lds_place(
+            w, WF_PART_V, wf_index_affine(e->ix, s.line, 1, (wf_size)column * w->a->t->span), s.byte);
         wf_ir_lds_write(e->b, place, wf_ir_words(e->b, quads[column], WF_QUAD_WORDS));
     }
 }
@@ -250,7 +252,7 @@ static void put_round(const wf_wave *w)
     for (int first = 0; first < key_shares(w); first += block) {
         share s = key_share(w, first);
         wf_region region = wf_begin_if(e, s.exists);
-        wf_lds_place place = lds_place(w, false, s.line, s.byte);
+        wf_lds_place place = lds_place(w, WF_PART_K, s.line, s.byte);
         wf_ir_lds_write(e->b, place, wf_run_bits(w->a, &w->k, first / block));
         wf_end_if(e, region);
     }
@@ -330,20 +332,87 @@ static void attend_staged(wf_wave *w, wf_interval rounds)
     memcpy(w->peaks, carried, state_bytes);
 }
 
-static void read_slice(const wf_wave *w, bool is_value, int fragment, int slice, wf_ir *units)
+static wf_index parked_line(const wf_wave *w, wf_index line)
+{
+    wf_emitter *e = w->a->e;
+    return wf_index_mul_add(e->ix, wf_index_div(e->ix, wf_thread_index(e), e->target->wave_size),
+                            w->a->t->wave_rows, line);
+}
+
+static void read_slice(const wf_wave *w, wf_attention_part part, int fragment, int slice, wf_ir *units)
 {
     wf_indices *ix = w->a->e->ix;
-    for (int i = 0; i < wf_slice_reads(w); i++) {
-        wf_index line = wf_index_affine(ix, wf_line_read(w, i), 1, (wf_size)fragment * w->c.lines);
-        wf_index byte = wf_index_affine(ix, wf_unit_read(w, slice, i), WF_UNIT_BYTES, 0);
-        units[i] = wf_ir_lds_read(w->a->e->b, lds_place(w, is_value, line, byte), WF_UNIT_BYTES);
+    for (int i = 0; i < slice_reads(w); i++) {
+        wf_index line = wf_index_affine(ix, line_read(w, i), 1, (wf_size)fragment * w->c.lines);
+        line = part == WF_PART_Q ? parked_line(w, line) : line;
+        wf_index byte = wf_index_affine(ix, unit_read(w, slice, i), WF_UNIT_BYTES, 0);
+        units[i] = wf_ir_lds_read(w->a->e->b, lds_place(w, part, line, byte), WF_UNIT_BYTES);
     }
+}
+
+/* ---- Queries ---- */
+
+/* Work on q may take many loads, so it is done a slice at a time. */
+static void pace_queries(const wf_wave *w)
+{
+    if (w->a->e->plan->steps.at[w->a->shape->steps[WF_PART_Q]].kind != WF_STEP_LOAD)
+        wf_ir_keep_order(w->a->e->b);
+}
+
+/* Each group brings its own unit of each slice. The first round's barrier comes before any read. */
+static void park_queries(const wf_wave *w)
+{
+    wf_emitter *e = w->a->e;
+    wf_runs q = {.part = WF_PART_Q, .length = WF_UNIT_ELEMENTS};
+    for (int i = 0; i < w->rows * key_slices(w); i++) {
+        int row = i / key_slices(w);
+        wf_index unit = wf_index_affine(e->ix, w->group, 1, (wf_size)(i % key_slices(w)) * w->c.groups);
+        wf_index line = parked_line(w, wf_index_affine(e->ix, w->line, 1, row * w->c.lines / w->c.held));
+        wf_add_query_run(w->a, &q, w->pieces[row], wf_index_affine(e->ix, unit, WF_UNIT_ELEMENTS, 0));
+        wf_lds_place place = lds_place(w, WF_PART_Q, line, wf_index_affine(e->ix, unit, WF_UNIT_BYTES, 0));
+        wf_ir_lds_write(e->b, place, wf_run_bits(w->a, &q, i));
+        pace_queries(w);
+    }
+}
+
+static void hold_queries(wf_wave *w)
+{
+    const wf_attender *a = w->a;
+    int slices = key_slices(w), count = a->t->fragments * slices, reads = slice_reads(w);
+    wf_runs q = {.part = WF_PART_Q, .length = WF_UNIT_ELEMENTS};
+    w->queries = WF_NEW(a->e->arena, wf_operand, (size_t)count * w->parts);
+    for (int i = 0; i < count; i++) {
+        wf_ir units[2] = {0};
+        for (int j = 0; j < reads; j++) {
+            wf_index column = wf_index_affine(a->e->ix, unit_read(w, i % slices, j), WF_UNIT_ELEMENTS, 0);
+            wf_add_query_run(a, &q, w->pieces[i / slices * w->c.held + j % w->c.held], column);
+            units[j] = wf_run_bits(a, &q, i * reads + j);
+        }
+        split_slice(w, units, &w->queries[(size_t)i * w->parts]);
+        pace_queries(w);
+    }
+}
+
+void wf_query_operands(const wf_wave *w, int fragment, int slice, wf_operand *operands)
+{
+    wf_ir units[2] = {0};
+    if (!w->a->t->parks_queries) {
+        memcpy(operands, &w->queries[(size_t)(fragment * key_slices(w) + slice) * w->parts],
+               (size_t)w->parts * sizeof *operands);
+        return;
+    }
+    read_slice(w, WF_PART_Q, fragment, slice, units);
+    split_slice(w, units, operands);
 }
 
 /* ---- Either way ---- */
 
 void wf_attend_rounds(wf_wave *w)
 {
+    if (w->a->t->parks_queries)
+        park_queries(w);
+    else
+        hold_queries(w);
     (w->a->t->is_staged ? attend_staged : attend_directly)(w, wf_rounds_of(w->a, w->a->keys, w->a->t->keys));
 }
 
@@ -351,10 +420,10 @@ void wf_key_operands(const wf_wave *w, int fragment, int slice, wf_operand *oper
 {
     wf_ir units[2] = {0};
     if (w->a->t->is_staged)
-        read_slice(w, false, fragment, slice, units);
+        read_slice(w, WF_PART_K, fragment, slice, units);
     else
         direct_key_units(w, fragment, slice, units);
-    wf_split_slice(w, units, operands);
+    split_slice(w, units, operands);
 }
 
 int wf_value_operands(const wf_wave *w, int first, int stretch, wf_operand *operands)
@@ -364,7 +433,7 @@ int wf_value_operands(const wf_wave *w, int first, int stretch, wf_operand *oper
         return w->a->t->vector;
     }
     wf_ir units[2] = {0};
-    read_slice(w, true, first, stretch, units);
-    wf_split_slice(w, units, operands);
+    read_slice(w, WF_PART_V, first, stretch, units);
+    split_slice(w, units, operands);
     return 1;
 }

@@ -8,10 +8,13 @@
 enum {
     MOST_REGISTERS = 256,
     SPARE_REGISTERS = 32,
+    ADDRESS_REGISTERS = 24, /* more, where there are no buffer loads to keep the bases in scalar registers */
     MOST_WAVES = 8,
     MOST_KEYS = 64,
     MOST_PARTS = 4,
     MOST_SPLITS = 128,
+    FRAGMENT_ROWS = 16,
+    USUAL_HEAD = 128,
     LANE_ELEMENTS = 8, /* of a head, on the vector unit */
     SOFTMAX_INSTRUCTIONS = 5,
     ROUND_INSTRUCTIONS = 32,
@@ -77,7 +80,10 @@ static bool complete(const wf_target *target, const wf_attention_shape *shape, w
     t->key_pitch =
         rounded_up(t->depth * ELEMENT_BYTES, 2 * c.padding * WF_UNIT_BYTES) + c.padding * WF_UNIT_BYTES;
     t->value_pitch = t->keys * ELEMENT_BYTES + c.padding * WF_UNIT_BYTES;
-    t->lds_bytes = t->is_staged ? t->keys * t->key_pitch + t->columns * t->value_pitch : 0;
+    t->values_start = t->keys * t->key_pitch;
+    t->queries_start = t->values_start + t->columns * t->value_pitch;
+    t->lds_bytes =
+        t->is_staged * (t->queries_start + t->parks_queries * t->waves * t->wave_rows * t->key_pitch);
     if (t->keys < c.lines || (t->parts - 1) * t->columns >= shape->width)
         return false;
     if (t->is_staged)
@@ -165,9 +171,12 @@ static double held_registers(const work *w, const wf_attention_tiling *t)
     const double WITH_WEIGHTS = 1.5;
     if (!t->instruction)
         return SPARE_REGISTERS + (t->fragments + t->keys) * (double)(t->depth + t->columns) / t->team;
-    double queries = wf_chain_of(t->instruction).is_replicated ? t->depth : t->depth / 2.0;
+    bool is_replicated = wf_chain_of(t->instruction).is_replicated;
+    double queries = t->parks_queries ? 0 : is_replicated ? t->depth : t->depth / 2.0;
     double scores = t->keys * (WITH_WEIGHTS + (w->score.bytes > 0));
-    return SPARE_REGISTERS + (queries + t->columns + scores) * t->wave_rows / w->target->wave_size;
+    double addresses = w->target->buffer_flags ? 0 : ADDRESS_REGISTERS;
+    return SPARE_REGISTERS + addresses +
+           (queries + t->columns + scores) * t->wave_rows / w->target->wave_size;
 }
 
 static int registers_of(const work *w, const wf_attention_tiling *t)
@@ -189,11 +198,12 @@ static wf_demand round_demand(const work *w, const wf_attention_tiling *t)
     }
     wf_chain c = wf_chain_of(t->instruction);
     double products = t->fragments * t->keys * both / c.lines / (c.is_replicated ? c.slice : c.slice / 2.0);
-    double read_bytes = t->is_staged * t->keys * both * ELEMENT_BYTES * (1 + c.is_replicated);
+    double read = t->is_staged * t->keys * both + t->parks_queries * t->wave_rows * t->depth;
+    double read_bytes = read * ELEMENT_BYTES * (1 + c.is_replicated);
     double scores = t->wave_rows * t->keys / lanes * (SOFTMAX_INSTRUCTIONS + w->score.instructions);
     d.instructions += products + scores + read_bytes / WF_UNIT_BYTES / lanes;
     d.matrix_cycles = products * t->instruction->cycles;
-    d.lds_cycles = (read_bytes + (double)t->lds_bytes / t->waves) / LDS_BYTES_PER_CYCLE;
+    d.lds_cycles = (read_bytes + (double)t->is_staged * t->queries_start / t->waves) / LDS_BYTES_PER_CYCLE;
     return d;
 }
 
@@ -222,7 +232,8 @@ static wf_demand first_demand(const work *w, const wf_attention_tiling *t)
     double busy = all * t->waves * fmin(1, ceil(w->rows / t->wave_rows) / t->waves);
     double ends =
         (t->depth + t->columns * (2 + w->result.instructions)) * t->wave_rows / w->target->wave_size;
-    d.instructions = busy * each.instructions + d.groups * t->waves * (START_INSTRUCTIONS + ends);
+    double staging = (all * t->waves - busy) * (ROUND_INSTRUCTIONS + 2 * loaded_registers(w, t));
+    d.instructions = busy * each.instructions + staging + d.groups * t->waves * (START_INSTRUCTIONS + ends);
     d.matrix_cycles = busy * each.matrix_cycles;
     d.lds_cycles = all * t->waves * each.lds_cycles;
     double own = results * w->result.bytes + w->batch * w->rows * w->shape->depth * ELEMENT_BYTES;
@@ -299,18 +310,27 @@ static void offer(search *s, wf_attention_tiling t)
     }
 }
 
-static void offer_instruction(search *s, const wf_matrix_instruction *in)
+static void offer_instruction(search *s, const wf_matrix_instruction *in, bool is_staged)
 {
     if (!in->cycles || in->dtype != s->w.shape->dtype || wf_dtypes[in->dtype].bytes != ELEMENT_BYTES ||
         !wf_has_instruction(s->w.target, in))
         return;
-    wf_attention_tiling t = {.instruction = in};
-    for (t.is_staged = 0; t.is_staged <= 1; t.is_staged++)
+    wf_attention_tiling t = {.instruction = in, .is_staged = is_staged};
+    for (t.parks_queries = 0; t.parks_queries <= (is_staged && s->w.shape->depth > USUAL_HEAD);
+         t.parks_queries++)
         for (t.waves = 1; t.waves <= MOST_WAVES; t.waves *= 2)
             for (t.fragments = 1; t.fragments <= 2; t.fragments *= 2)
                 for (t.keys = in->layout->lines[WF_ROWS]; t.keys <= MOST_KEYS; t.keys *= 2)
                     for (t.parts = 1; t.parts <= MOST_PARTS; t.parts *= 2)
                         offer(s, t);
+}
+
+static void offer_matrix_cores(search *s, bool is_staged)
+{
+    for (int i = 0; i < wf_matrix_instruction_count; i++)
+        offer_instruction(s, &wf_matrix_instructions[i], is_staged);
+    for (int i = 0; i < wf_large_instruction_count; i++)
+        offer_instruction(s, &wf_large_instructions[i], is_staged);
 }
 
 static void offer_vector_unit(search *s)
@@ -334,11 +354,10 @@ void wf_propose_attention(wf_planner *p, wf_plan *plan, wf_contest *contest)
         s.w.group = s.w.rows;
         s.w.result = (element_work){0};
     }
-    for (int i = 0; i < wf_matrix_instruction_count; i++)
-        offer_instruction(&s, &wf_matrix_instructions[i]);
-    for (int i = 0; i < wf_large_instruction_count; i++)
-        offer_instruction(&s, &wf_large_instructions[i]);
-    if (!s.found)
+    offer_matrix_cores(&s, false);
+    if (!s.found || s.w.rows > FRAGMENT_ROWS) /* else no other wave would read what LDS holds */
+        offer_matrix_cores(&s, true);
+    if (!s.found || plan->attention.depth > 2 * USUAL_HEAD)
         offer_vector_unit(&s);
 }
 
@@ -427,6 +446,7 @@ void wf_print_attention_geometry(const wf_schedule *s, const wf_geometry *all, w
     WF_PRINT_FIELD(*t, parts);
     WF_PRINT_FIELD(*t, splits);
     WF_PRINT_FIELD(*t, loads_ahead);
+    WF_PRINT_FIELD(*t, parks_queries);
     WF_PRINT_FIELD(*t, lds_bytes);
     wf_text_printf(text, " by=%s", t->instruction ? t->instruction->name : "fma");
     for (int part = WF_PART_WINDOW; part < WF_ATTENTION_PARTS; part++)

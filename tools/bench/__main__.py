@@ -11,7 +11,7 @@ from pathlib import Path
 from subprocess import CalledProcessError
 
 import wavefuse
-from tools.bench import compiling, everyday, gpu, kernels, model, page, products, programs, sampling
+from tools.bench import attention, compiling, everyday, gpu, kernels, model, page, products, programs, sampling
 from tools.bench.section import WORKLOADS, Data, Skipped, progress
 from tools.harness.commands import BUILD, ROOT
 
@@ -19,6 +19,7 @@ PUBLISHED = (
     *(everyday.UNSEEN, everyday.EVERYDAY, model.MODEL),
     *(compiling.COMPILE, compiling.HIPRTC, compiling.START, kernels.KERNELS, gpu.GPU),
     *(products.PRODUCTS, products.PRODUCTS_GPU, sampling.SAMPLING_GPU),
+    *(attention.ATTENTION, attention.ATTENTION_GPU),
     *(programs.BLOCK, programs.INTRINSICS, programs.HOST, compiling.SCALE, programs.SIMULATOR),
 )
 SECTIONS = {section.name: section for section in (*PUBLISHED, kernels.CORPUS)}
