@@ -16,10 +16,11 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.common_methods_invocations import SampleInput, op_db
 from torch.utils import _pytree as pytree
 
+from wavefuse.torch_backend.foreach import PLAIN
 from wavefuse.torch_backend.lowering import RULES
 from wavefuse.torch_backend.operators import decompositions
 from wavefuse.torch_backend.partition import mutates
-from wavefuse.torch_backend.region import Settings
+from wavefuse.torch_backend.region import Region, Settings
 from wavefuse.torch_backend.report import Report
 from wavefuse.torch_backend.rewrite import Rewrite
 
@@ -35,12 +36,14 @@ NAMES = """
     slice_scatter softmax split split_with_sizes sqrt squeeze stack std sub sum t tanh
     torch.ops.aten._safe_softmax.default transpose tril triu trunc unbind unsqueeze var var_mean view where
     zeros zeros_like
+    cumsum flip gather index_select native_batch_norm roll topk
 """.split()  # noqa: SIM905
 FUNCTIONAL = """
     batch_norm elu gelu glu group_norm hardsigmoid hardswish hardtanh layer_norm leaky_relu
     mish mse_loss relu rms_norm silu softplus threshold
+    avg_pool2d cross_entropy embedding instance_norm max_pool2d nll_loss pad pixel_shuffle pixel_unshuffle
 """.split()  # noqa: SIM905
-CLAIMED = {*NAMES, *(f"nn.functional.{name}" for name in FUNCTIONAL)}
+CLAIMED = {"__getitem__", *NAMES, *(f"nn.functional.{name}" for name in FUNCTIONAL)}
 OPINFOS = [
     op
     for op in op_db
@@ -52,6 +55,9 @@ WITHOUT_OPINFO = {
     aten.alias: lambda x, w: aten.alias(x) + w,
     aten._unsafe_view: lambda x, w: aten._unsafe_view(x * w, [4, 6]) + 1,
     aten.copy: lambda x, w: aten.copy(x, w),
+    aten.empty_strided: lambda x, w: aten.copy(torch.empty_strided([3, 8], [1, 3], device=x.device), w),
+    aten._unsafe_index: lambda x, w: aten._unsafe_index(x, [None, (w * 0).long() - 2]),
+    aten.topk: lambda x, w: x.topk(2).values,
     aten.empty_like: lambda x, w: aten.copy(torch.empty_like(x), w),
     aten._native_batch_norm_legit_no_training: lambda x, w: F.batch_norm(x, w / 2, w + 1, w, -w),
     aten.lift_fresh_copy: lambda x, w: aten.lift_fresh_copy(x),
@@ -64,6 +70,12 @@ EXACT = (torch.int64, torch.int32, torch.uint8, torch.bool)
 # torch.testing's defaults, but for f32, where they are those of Inductor's OpInfo test.
 TOLERANCES = {torch.float32: (1.3e-5, 1.5e-5), torch.bfloat16: (1.6e-2, 1e-5), torch.float16: (1e-3, 1e-5)}
 DEVICE = os.environ.get("WAVEFUSE_TEST_TORCH_DEVICE", "cpu")
+
+
+@pytest.fixture(autouse=True)
+def claim_lone_operators(monkeypatch):
+    """Otherwise PyTorch gets back those that gain only by fusing."""
+    monkeypatch.setattr(Region, "losing_nodes", lambda _: set())
 
 
 def as_function(variant, sample):
@@ -162,7 +174,7 @@ def samples(op, dtype):
     cases = [(op.op, sample) for sample in op.sample_inputs(DEVICE, dtype, requires_grad=backward)]
     if op.inplace_variant and dtype.is_floating_point and op.name not in CHANGE_SHAPE_IN_PLACE:
         cases += [(op.inplace_variant, s) for s in op.sample_inputs(DEVICE, dtype) if not s.broadcasts_input]
-    return [(variant, sample) for variant, sample in cases if not sample.kwargs.get("training")]
+    return [(variant, sample) for variant, sample in cases if not sample.kwargs.get("sparse")]
 
 
 def label(op):
@@ -192,6 +204,31 @@ def test_operators_that_no_opinfo_reaches(operator, dtype):
     assert operator in packets(reached)
 
 
+FOREACH = {
+    "addcdiv": lambda xs, ws: torch._foreach_addcdiv(xs, xs, ws, [0.5, 2]),
+    "addcmul": lambda xs, ws: torch._foreach_addcmul(xs, xs, ws, value=-3),
+    "add": lambda xs, ws: torch._foreach_add(xs, ws, alpha=2),
+    "copy": aten._foreach_copy,
+    "lerp": lambda xs, ws: torch._foreach_lerp(xs, ws, 0.25),
+    "mul": lambda xs, ws: torch._foreach_mul(xs, ws[0].sum()),
+    "norm": lambda xs, ws: torch._foreach_norm(xs, 1, torch.float64),
+    "pow": lambda xs, ws: torch._foreach_pow(2.0, xs),
+    "zero": lambda xs, ws: aten._foreach_zero(xs),
+}
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_foreach(name):
+    def function(x, w):
+        xs, ws, operator = [x, x[0]], [w, w[0]], getattr(aten, f"_foreach_{name}")
+        if name in FOREACH:
+            return FOREACH[name](xs, ws)
+        return [*operator(xs, ws), *operator(xs, 0.5)] if "List" in operator.overloads() else operator(xs)
+
+    reached = check(function, SampleInput(*torch.rand(2, 3, 8, device=DEVICE)), torch.float32, Counter())
+    assert getattr(aten, f"_foreach_{name}") in packets(reached)
+
+
 def packets(operators):
     return {getattr(operator, "overloadpacket", None) for operator in operators}
 
@@ -211,6 +248,7 @@ def test_all_samples(dtype):
                 failures.append(f"{label(op)}: {error!r:.1500}")
     claimed = packets(RULES) | packets(decompositions())
     missed = claimed - packets(reached) - WITHOUT_OPINFO.keys()
+    missed -= {getattr(aten, f"_foreach_{name}") for name in PLAIN}
     print(f"\n{dtype}: {dict(tally)}; of {len(claimed)} operators, not reached:", *sorted(map(str, missed)))
     assert not failures, "\n".join(failures)
     elsewhere = ("bitwise", "_fused_rms_norm") if DEVICE == "cpu" else ("bitwise",)  # integers; a GPU

@@ -1,7 +1,8 @@
 """torch.compile(backend="wavefuse").
 
 AOTAutograd gives forward and backward graphs of ATen operators. partition.py cuts each into regions,
-rewrite.py puts a call in a region's place, and region.py compiles it by the rules of operators.py.
+rewrite.py puts a call in a region's place, and region.py compiles it by the rules of operators.py,
+indexing.py, windows.py, norms.py and foreach.py. Before that, resizing.py, products.py and saving.py edit the graph.
 checks.py, overlap.py, probe.py and rounding.py each keep a part of eager's behaviour that tracing would lose.
 """
 
@@ -21,18 +22,28 @@ from torch._subclasses.fake_tensor import DataDependentOutputException, DynamicO
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from ..program import compile_flags
+from . import foreach, indexing, norms, windows  # noqa: F401 (they register their rules)
 from .checks import LASTING_CHECKS, keep_checks
 from .operators import decompositions
 from .overlap import Aliasing, guarded, in_pytorch, refused_write
 from .partition import update_in_place
+from .products import pad_products
 from .region import FallbackWarning, Settings
 from .report import Report
+from .resizing import replace_interpolations
 from .rewrite import Rewrite
 from .rounding import split_training_step
+from .saving import save_less
 
 __all__ = ["FallbackWarning", "Report", "backend", "explain"]
 
 _NEEDS_DATA = (GuardOnDataDependentSymNode, DataDependentOutputException, DynamicOutputShapeException)
+
+
+def _split(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+    pad_products(joint.graph)
+    save_less(joint.graph)
+    return split_training_step(joint, *args, **kwargs)
 
 
 def aot_arguments(options: Mapping[str, Any] | None, dry_run: bool = False) -> dict[str, Any]:
@@ -53,10 +64,15 @@ def aot_arguments(options: Mapping[str, Any] | None, dry_run: bool = False) -> d
         # A backward pass may start inside a compiled function, whose Dynamo would trace into ours.
         return torch._dynamo.disable(rewrite.function()) if kind == "backward" else rewrite.function()
 
+    def compile_inference(module: fx.GraphModule, examples: Sequence[Any]) -> Any:
+        pad_products(module.graph)
+        return compile_graph("forward", module, examples)
+
     return {
         "fw_compiler": functools.partial(compile_graph, "forward"),
         "bw_compiler": torch._dynamo.disable(functools.partial(compile_graph, "backward")),
-        "partition_fn": split_training_step,
+        "inference_compiler": compile_inference,
+        "partition_fn": _split,
         "decompositions": {**decompositions(), **LASTING_CHECKS},
         "keep_inference_input_mutations": True,
     }
@@ -70,6 +86,7 @@ def _compile(module: fx.GraphModule, examples: Sequence[Any], arguments: dict[st
         return aot_module_simplified(module, examples, **arguments)
     if reason := refused_write(module):
         return in_pytorch(module, reason)
+    replace_interpolations(module)
     checks = keep_checks(module)
     compiled: Any = _trace(module, examples, arguments)
     compiled.checks = checks

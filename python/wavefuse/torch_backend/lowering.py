@@ -6,6 +6,7 @@ a rule converts its operands to the dtype of the result, and never relies on the
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -24,6 +25,9 @@ from .sizes import Symbols, Unsupported, fold, formula
 
 RULES: dict[Any, Callable[..., Any]] = {}
 VIEWS: set[Any] = set()
+CHECKED: set[Any] = set()  # their rules count bad indices
+OPTIONAL: set[Any] = set()  # they may cost more than eager's kernel, unless fusion makes up for it
+UNPROBED: set[Any] = set()  # their arguments do not fit small tensors, so their rules refuse what eager would
 # The least f32 that eager rounds past the largest fp8 number. A tie goes to the even one, which 448 is.
 _FP8_OVERFLOW = {"f8e4m3fn": 464 + 2.0**-15, "f8e4m3fnuz": 248, "f8e5m2": 61440, "f8e5m2fnuz": 61440}
 
@@ -58,6 +62,12 @@ def convert(x: Tensor, dtype: DType) -> Tensor:
     return x.cast(dtype)
 
 
+def is_sound(faults: list[Tensor]) -> Tensor:
+    """Whether no index was bad."""
+    counts = [bad.reshape([math.prod(bad.shape)]).sum() for bad in faults]
+    return ops.eq(functools.reduce(ops.add, counts), 0).reshape([])
+
+
 @dataclass
 class Call:
     """What a rule knows of the node that it lowers. `dtype` and `shape` are those of its first result."""
@@ -68,6 +78,7 @@ class Call:
     shape: list[Extent]
     shapes: list[list[Extent]]
     is_tested: bool  # a comparison, or the like, depends on the result
+    faults: list[Tensor]  # of the whole region: true for each bad index
 
     def exactly(self, x: Any, dtype: DType | None = None) -> Tensor:
         """`x` in the result's dtype, rounded if it was anything else."""
@@ -106,6 +117,7 @@ class Lowering:
         self.trace = Trace()
         self.dims: dict[Any, Extent] = {}  # by symbol, in the order of the program's dims
         self.values: dict[fx.Node, Any] = {}
+        self.faults: list[Tensor] = []
         self._symbols = symbols
 
     def dim(self, key: Any, example: int) -> Extent:
@@ -134,7 +146,7 @@ class Lowering:
             return
         examples = tensors_of(node)
         shapes = [self.sizes(x.shape) for x in examples]
-        call = Call(self.trace, node, as_dtype(examples[0].dtype), shapes[0], shapes, is_tested)
+        call = Call(self.trace, node, as_dtype(examples[0].dtype), shapes[0], shapes, is_tested, self.faults)
         result = RULES[node.target](call, *args, **fx.node.map_arg(node.kwargs, self.value))
         parts = [result] if isinstance(result, Tensor) else result
         parts = [call.exactly(x, as_dtype(e.dtype)) for x, e in zip(parts, examples, strict=True)]
@@ -171,8 +183,8 @@ def _check_tensors(node: fx.Node, on_gpu: bool) -> None:
 
 
 def _check_eager(node: fx.Node) -> None:
-    if node.target in VIEWS or node.target is torch.ops.aten.slice_scatter.default:
-        return  # they take no number but places, which tracing checks
+    if node.target in VIEWS or node.target in UNPROBED:
+        return
     args, kwargs = fx.node.map_arg((node.args, node.kwargs), lambda operand: operand.meta["val"])
     if reason := operator_refusal(node.target, args, kwargs):
         raise Unsupported(reason)

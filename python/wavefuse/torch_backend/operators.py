@@ -14,34 +14,34 @@ from typing import Any, TypeVar
 
 import torch
 from torch._decomp import get_decompositions
-from torch._decomp.decompositions import native_batch_norm_helper
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols, statically_known_true
 from torch.utils import _pytree as pytree
 
 from .. import ops
 from ..dtypes import as_dtype, bool_, f32, f64, i32, i64
 from ..trace import Extent, Size, Tensor
-from .lowering import RULES, VIEWS, Call, working
+from .lowering import RULES, UNPROBED, VIEWS, Call, is_sound, working
 from .probe import operator_refusal
-from .sizes import Unsupported
+from .sizes import Unsupported, typical
 
 Rule = Callable[..., Any]
 R = TypeVar("R", bound=Rule)
 
 DECOMPOSED = """
-    _fused_rms_norm _fused_rms_norm_backward _log_softmax_backward_data _safe_softmax _softmax_backward_data
+    _fused_rms_norm _fused_rms_norm_backward _safe_softmax _softmax_backward_data
     addcdiv addcmul elu elu_backward gelu_backward glu glu_backward hardsigmoid hardsigmoid_backward
     hardswish hardswish_backward hardtanh hardtanh_backward leaky_relu leaky_relu_backward lerp mish
     mish_backward mse_loss mse_loss_backward nan_to_num native_dropout_backward native_group_norm
     native_group_norm_backward native_layer_norm_backward select_backward sigmoid_backward silu_backward
     slice_backward softplus softplus_backward stack tanh_backward threshold threshold_backward tril triu
 """.split()  # noqa: SIM905
+STEPS: dict[Any, Rule] = {}  # our own decompositions
 
 
 @functools.cache
 def decompositions() -> dict[Any, Any]:
     table = get_decompositions([getattr(torch.ops.aten, name) for name in DECOMPOSED])
-    table[torch.ops.aten._native_batch_norm_legit_no_training.default] = _frozen_batch_norm
+    table.update(STEPS)
     return {target: functools.partial(_decompose, target, steps) for target, steps in table.items()}
 
 
@@ -50,30 +50,37 @@ def _decompose(target: Any, steps: Rule, *args: Any, **kwargs: Any) -> Any:
     tensors = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
     if free_unbacked_symbols([size for x in tensors for size in x.shape]):
         return NotImplemented
-    can_shrink = not any(word in target.name() for word in ("backward", "group_norm"))
+    can_shrink = not any(word in target.name() for word in ("backward", "group_norm", "_foreach"))
     if can_shrink and operator_refusal(target, args, kwargs):
         return NotImplemented
     return steps(*args, **kwargs)
 
 
-def _frozen_batch_norm(
-    x: Any, weight: Any, bias: Any, mean: Any, var: Any, momentum: float, eps: float
-) -> Any:
-    """PyTorch's own decomposition of it leads to the operator for training, which we leave alone."""
-    return native_batch_norm_helper(x, weight, bias, mean, var, False, momentum, eps, False)[:3]
+def _target(name: str) -> Any:
+    """From add.Tensor, or neg for neg.default, or prims::convert_element_type."""
+    space, _, rest = name.rpartition("::")
+    packet, _, overload = rest.partition(".")
+    return getattr(getattr(getattr(torch.ops, space or "aten"), packet), overload or "default")
 
 
-def rule(names: str, view: bool = False) -> Callable[[R], R]:
-    """`names` are like add.Tensor, or neg for neg.default, or prims::convert_element_type."""
+def rule(names: str, *kinds: set[Any]) -> Callable[[R], R]:
+    """`kinds` are the sets of lowering.py that the operators belong to."""
 
     def register(function: R) -> R:
-        for name in names.split():
-            space, _, rest = name.rpartition("::")
-            packet, _, overload = rest.partition(".")
-            target = getattr(getattr(getattr(torch.ops, space or "aten"), packet), overload or "default")
+        for target in map(_target, names.split()):
             RULES[target] = function
-            if view:
-                VIEWS.add(target)
+            for kind in kinds:
+                kind.add(target)
+        return function
+
+    return register
+
+
+def decomposition(names: str) -> Callable[[R], R]:
+    """For a function of fake tensors, which may give NotImplemented."""
+
+    def register(function: R) -> R:
+        STEPS.update(dict.fromkeys(map(_target, names.split()), function))
         return function
 
     return register
@@ -244,17 +251,23 @@ rule("zeros zeros_like new_zeros")(lambda c, *_, **__: c.exactly(0))
 rule("ones ones_like new_ones")(lambda c, *_, **__: c.exactly(1))
 
 
-@rule("empty_like")
+POOLING_GRADIENTS = _target("max_pool2d_with_indices_backward"), _target("avg_pool2d_backward")
+
+
+@rule("empty_like empty_strided")
 def template(c: Call, *_: Any, **__: Any) -> Tensor:
-    """Decompositions choose their result's strides by copying into one of these."""
-    if any(user.target is not torch.ops.aten.copy.default for user in c.node.users):
+    """Decompositions choose their result's strides by copying into one of these. Pooling takes its shape."""
+    if any(user.target not in (torch.ops.aten.copy.default, *POOLING_GRADIENTS) for user in c.node.users):
         raise Unsupported("it only allocates")
     return c.exactly(0)
 
 
 @rule("copy_")
 def store(c: Call, target: Tensor, x: Tensor, non_blocking: bool = False) -> Tensor:
-    c.trace.store(target, c.exactly(x))
+    x = c.exactly(x)
+    if c.faults and c.example(0).is_cpu:  # there the caller can catch the error, and look at the target
+        x = ops.where(is_sound(c.faults), x, target)
+    c.trace.store(target, x)
     return target
 
 
@@ -274,15 +287,15 @@ rule("arange")(lambda c, end, **_: sequence(c, 0, end))
 
 # ---- Views ----
 
-rule("alias detach view _unsafe_view unsqueeze squeeze squeeze.dim squeeze.dims", view=True)(
+rule("alias detach view _unsafe_view unsqueeze squeeze squeeze.dim squeeze.dims", VIEWS)(
     lambda c, x, *_, **__: x.reshape(c.shape)
 )
-rule("expand", view=True)(lambda c, x, *_, **__: x.expand(c.shape))
-rule("permute", view=True)(lambda c, x, axes: x.permute([axis % x.ndim for axis in axes]))
-rule("t", view=True)(lambda c, x: x.T)
+rule("expand", VIEWS)(lambda c, x, *_, **__: x.expand(c.shape))
+rule("permute", VIEWS)(lambda c, x, axes: x.permute([axis % x.ndim for axis in axes]))
+rule("t", VIEWS)(lambda c, x: x.T)
 
 
-@rule("transpose.int", view=True)
+@rule("transpose.int", VIEWS)
 def transpose(c: Call, x: Tensor, a: int, b: int) -> Tensor:
     axes = list(range(x.ndim))
     if axes:
@@ -310,7 +323,7 @@ def _slice_start(c: Call, x: Tensor, axis: int, start: Any, argument: int) -> An
     return c.trace._size_op("minimum", c.trace._size_op("maximum", place, 0), x.shape[axis])
 
 
-@rule("slice.Tensor", view=True)
+@rule("slice.Tensor", VIEWS)
 def slice_(c: Call, x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1) -> Tensor:
     if isinstance(step, Size):
         raise Unsupported("its step is dynamic")
@@ -318,19 +331,19 @@ def slice_(c: Call, x: Tensor, dim: int = 0, start: Any = None, end: Any = None,
     return x.slice(dim, first, first + (count if step == 1 or count == 0 else (count - 1) * step + 1), step)
 
 
-@rule("select.int", view=True)
+@rule("select.int", VIEWS)
 def select(c: Call, x: Tensor, dim: int, index: Any) -> Tensor:
     place = _position(c, x, dim, index, 2)
     return x.slice(dim, place, place + 1).reshape(c.shape)
 
 
-@rule("split.Tensor split_with_sizes", view=True)
+@rule("split.Tensor split_with_sizes", VIEWS)
 def split(c: Call, x: Tensor, _: Any, dim: int = 0) -> list[Tensor]:
     ends: list[Any] = [0, *itertools.accumulate(shape[dim] for shape in c.shapes)]
     return [x.slice(dim, start, stop) for start, stop in itertools.pairwise(ends)]
 
 
-@rule("unbind.int", view=True)
+@rule("unbind.int", VIEWS)
 def unbind(c: Call, x: Tensor, dim: int = 0) -> list[Tensor]:
     return [x.slice(dim, place, place + 1).reshape(shape) for place, shape in enumerate(c.shapes)]
 
@@ -358,7 +371,7 @@ def _replace(c: Call, x: Tensor, part: Tensor, axis: int, start: Any) -> Tensor:
     return concatenate(c, [before, part, after], axis)
 
 
-@rule("slice_scatter")
+@rule("slice_scatter", UNPROBED)
 def slice_scatter(
     c: Call, x: Tensor, src: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: Any = 1
 ) -> Tensor:
@@ -369,10 +382,10 @@ def slice_scatter(
 
 @rule("select_scatter")
 def select_scatter(c: Call, x: Tensor, src: Tensor, dim: int, index: Any) -> Tensor:
-    return _replace(c, x, src.reshape(_with_size(x, dim, 1)), dim, _position(c, x, dim, index, 3))
+    return _replace(c, x, src.reshape(with_size(x, dim, 1)), dim, _position(c, x, dim, index, 3))
 
 
-def _with_size(x: Tensor, axis: int, size: Extent) -> list[Extent]:
+def with_size(x: Tensor, axis: int, size: Extent) -> list[Extent]:
     shape = list(x.shape)
     shape[axis] = size
     return shape
@@ -386,7 +399,7 @@ def pad(c: Call, x: Tensor, widths: Sequence[Any], value: Any = 0) -> Tensor:
     for axis, pair in zip(itertools.count(-1, -1), zip(widths[::2], widths[1::2], strict=True)):
         cuts = [-width if isinstance(width, int) and width < 0 else 0 for width in pair]
         before, after = (
-            c.filled(value, _with_size(x, axis, w + cut)) for w, cut in zip(pair, cuts, strict=True)
+            c.filled(value, with_size(x, axis, w + cut)) for w, cut in zip(pair, cuts, strict=True)
         )
         x = ops.concat(before, x, after, axis=axis).slice(axis, cuts[0], cuts[0] + c.shape[axis])
     return x
@@ -418,8 +431,21 @@ def _reduce(reduction: Callable[[Tensor, int], Tensor], x: Tensor, dim: Any) -> 
     ).reshape(kept)
 
 
+def _in_memory_order(c: Call, x: Tensor, dim: Any) -> tuple[Tensor, list[int]]:
+    """The first operand and its axes to reduce, which move together if they are neighbours in memory."""
+    axes, strides = _axes(x, dim), [*map(typical, c.example(0).stride())]
+    order = sorted(range(x.ndim), key=lambda axis: -strides[axis])
+    kept = [axis for axis in order if axis not in axes]
+    if len(axes) < 2 or 0 in strides or kept != sorted(kept):
+        return x, axes
+    return x.permute(order), [place for place, axis in enumerate(order) if axis in axes]
+
+
 def _reduction(reduction: Callable[[Tensor, int], Tensor]) -> Rule:
-    return lambda c, x, dim=None, *_, **__: _reduce(reduction, c.exactly(x), dim).reshape(c.shape)
+    def lower(c: Call, x: Tensor, dim: Any = None, *_: Any, **__: Any) -> Tensor:
+        return _reduce(reduction, *_in_memory_order(c, c.exactly(x), dim)).reshape(c.shape)
+
+    return lower
 
 
 def _quantifier(reduction: Callable[[Tensor, int], Tensor]) -> Rule:
@@ -470,7 +496,7 @@ def var_mean(
 ) -> list[Tensor]:
     if x.dtype is f32 and c.example(0).is_cpu:
         x = x.cast(f64)  # as eager does there, so the squares have its range
-    return [moment.reshape(c.shape) for moment in _moments(c, x, dim, correction)]
+    return [moment.reshape(c.shape) for moment in _moments(c, *_in_memory_order(c, x, dim), correction)]
 
 
 rule("var.correction")(lambda c, *args, **kwargs: var_mean(c, *args, **kwargs)[0])

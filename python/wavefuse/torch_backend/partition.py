@@ -19,23 +19,30 @@ import torch
 from torch import fx
 
 from .checks import CHECKS
-from .lowering import VIEWS, tensors_of, try_node
+from .lowering import CHECKED, VIEWS, tensors_of, try_node
 from .rounding import tested
 from .sizes import Symbols, Unsupported, formula, typical
 
 aten = torch.ops.aten
 STORE = aten.copy_.default
-_IN_PLACE = {
+IN_PLACE = {
     aten.index_put.default: aten.index_put_.default,
     aten.index_copy.default: aten.index_copy_.default,
     aten.index_add.default: aten.index_add_.default,
+    aten._unsafe_index_put.default: aten.index_put_.default,
     aten.scatter.src: aten.scatter_.src,
+    aten.scatter.value: aten.scatter_.value,
+    aten.scatter_add.default: aten.scatter_add_.default,
 }
 
 
 def is_view(node: fx.Node) -> bool:
     source = _whole(node).target
     return source in VIEWS or getattr(source, "is_view", False)
+
+
+def launches_work(node: fx.Node) -> bool:
+    return bool(tensors_of(node)) and node.target is not operator.getitem and not is_view(node)
 
 
 def _whole(node: fx.Node) -> fx.Node:
@@ -69,11 +76,24 @@ def bytes_of(node: fx.Node) -> int:
     return sum(elements(x) * x.element_size() for x in tensors_of(node))
 
 
+def same_layout(a: fx.Node, b: fx.Node) -> bool:
+    x, y = ([*map(formula, (*t.shape, *t.stride())), t.dtype] for t in (a.meta["val"], b.meta["val"]))
+    return x == y
+
+
+def eager_bytes(node: fx.Node) -> int:
+    """If it reads its operands and writes its results once. Of a table, it reads only what it picks."""
+    operands = [*map(bytes_of, node.all_input_nodes)]
+    if node.target in CHECKED:
+        operands[0] = min(operands[0], bytes_of(node))
+    return bytes_of(node) + sum(operands)
+
+
 def update_in_place(graph: fx.Graph) -> None:
     """AOTAutograd turns cache[index] = x into two copies of the whole cache. This turns it back."""
     for store in graph.find_nodes(op="call_function", target=STORE):
         target, update = store.args[:2]
-        if update.target not in _IN_PLACE or update.args[0] is not target or store.users:
+        if update.target not in IN_PLACE or update.args[0] is not target or store.users:
             continue
         sees_old_values = any(n > update and n is not store for n in readers(target))
         reads_itself = (
@@ -81,7 +101,7 @@ def update_in_place(graph: fx.Graph) -> None:
         )
         escapes = any(n.op == "output" or (mutates(n) and n is not store) for n in readers(update))
         if not (sees_old_values or reads_itself or escapes):
-            update.target = _IN_PLACE[update.target]
+            update.target = IN_PLACE[update.target]
             graph.erase_node(store)
 
 
@@ -94,6 +114,19 @@ class Partition:
         self.needs: dict[fx.Node, list[Any]] = {}  # the symbols of fused and floating nodes
         self.tested = tested(graph)
         self._sort_nodes()
+        self._arrange()
+
+    def leave(self, nodes: set[fx.Node], reason: str) -> None:
+        """Gives fused nodes back to PyTorch."""
+        nodes = {node for node in self.fused if _whole(node) in nodes}
+        self.fused = [node for node in self.fused if node not in nodes]
+        for node in nodes:
+            del self.needs[node]
+        reasons = self.left | dict.fromkeys(nodes, reason)
+        self.left = {node: reasons[node] for node in self.graph.nodes if node in reasons}
+        self._arrange()
+
+    def _arrange(self) -> None:
         self._position = {node: k for k, node in enumerate(self.left)}
         self._gap: dict[fx.Node, int] = {}
         self.producers: dict[fx.Node, list[fx.Node]] = {}  # a node's inputs, seen through floating nodes

@@ -16,12 +16,14 @@ from ..arrays import Layout
 from ..devices import HOST
 from ..program import Program, Runner, Site, Variant, runner
 from ..strides import StrideRules, apply_rules, stride_rules
-from .lowering import Lowering, is_host_scalar, tensors_of
-from .partition import STORE, Partition
+from .lowering import CHECKED, OPTIONAL, Lowering, is_host_scalar, is_sound, tensors_of
+from .partition import STORE, Partition, bytes_of, eager_bytes, launches_work
 from .sizes import evaluate, formula, typical
 
+aten = torch.ops.aten
 # These come before any launch, and say that the case is beyond us rather than that something is broken.
 _DECLINED = {"alias", "dtype", "limit", "shape", "unsupported"}
+_SURE_GAIN = 8  # a region of this many operators takes fewer launches than they do
 
 
 class FallbackWarning(UserWarning):
@@ -58,6 +60,7 @@ class Region:
         self.scalars = [node for node in inputs if is_host_scalar(node, self._device)]
         self.tensors = [node for node in inputs if node not in self.scalars]
         self.symbols = list(dict.fromkeys(s for node in self.nodes for s in partition.needs[node]))
+        self.is_checked = any(node.target in CHECKED for node in members)
         self.programs: dict[Hashable, Program] = {}
         self._realigns = False  # whether a misaligned tensor has come, so that each call must look for one
 
@@ -87,7 +90,38 @@ class Region:
                 warnings.warn(f"wavefuse left a region to PyTorch: {error}", FallbackWarning, stacklevel=1)
             return self._run_in_pytorch(args)
 
-        return fused
+        return self._checked(fused) if self.is_checked else fused
+
+    def _checked(self, fused: Callable[..., Any]) -> Callable[..., Any]:
+        """The kernels' last result says whether every index was good."""
+
+        def checked(*args: Any) -> Any:
+            results = fused(*args)
+            if len(results) == len(self.outputs):  # PyTorch ran it
+                return results
+            if results[-1].is_cuda:
+                aten._assert_async.msg(results[-1], "index out of bounds")
+            elif not results[-1].item():
+                return self._run_in_pytorch(args)  # for eager's own error; nothing has been stored
+            return results
+
+        return checked
+
+    def losing_nodes(self) -> set[fx.Node]:
+        """The optional nodes, if with them the region takes more launches or bytes than eager."""
+        work = [*filter(launches_work, self.members)]
+        optional = {node for node in work if node.target in OPTIONAL}
+        if not optional or len(work) >= _SURE_GAIN:
+            return set()
+        try:
+            variant = self.example_variant()
+        except Error as error:
+            if error.status not in _DECLINED:
+                raise
+            return optional
+        fits = len(variant.launches) + self.is_checked <= len(work)
+        spare = sum(map(eager_bytes, work)) - sum(map(bytes_of, self.outputs))
+        return set() if fits and 2 * variant.workspace_bytes <= spare else optional
 
     def example_variant(self) -> Variant:
         """The program for the example that the graph was traced with."""
@@ -147,12 +181,14 @@ class Region:
         for i, node in enumerate(self.scalars):
             lowering.values[node] = trace.scalar(f"scalar{i}", node.meta["val"].dtype)
         rounded = self._rounded()
-        for node in self.nodes:
+        for node in sorted(self.nodes, key=lambda node: node.target is STORE):
             lowering.lower(node, node in self.partition.tested)
             if node in rounded:
                 lowering.round(node)
         for i, node in enumerate(self.outputs):
             trace.output(f"out{i}", lowering.values[node], lowering.sizes(node.meta["val"].stride()))
+        if self.is_checked:
+            trace.output("sound", is_sound(lowering.faults))
         return trace.compile(self._site().device, **self._settings.compile_options)
 
     def _rounded(self) -> set[fx.Node]:

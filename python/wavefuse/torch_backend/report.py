@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import textwrap
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,16 +10,11 @@ import torch
 from torch import fx
 
 from ..program import Variant
-from .lowering import tensors_of
-from .partition import bytes_of, is_view
+from .partition import eager_bytes, launches_work
 from .region import Region
 from .rewrite import Rewrite
 
 _MATRIX_PRODUCTS = ("mm", "convolution", "attention", "linear")
-
-
-def _launches_work(node: fx.Node) -> bool:
-    return bool(tensors_of(node)) and node.target is not operator.getitem and not is_view(node)
 
 
 def _name(node: fx.Node) -> str:
@@ -58,8 +52,8 @@ class Report:
     @property
     def regions(self) -> list[FusedRegion]:
         def describe(graph: str, region: Region) -> FusedRegion:
-            work = list(filter(_launches_work, region.members))
-            moved = sum(bytes_of(n) for node in work for n in (node, *node.all_input_nodes))
+            work = list(filter(launches_work, region.members))
+            moved = sum(map(eager_bytes, work))
             return FusedRegion(graph, [*map(_name, work)], moved, region.example_variant())
 
         return [describe(name, region) for name, graph in self.graphs for region in graph.regions]
@@ -67,7 +61,7 @@ class Report:
     @property
     def fused(self) -> Counter[str]:
         nodes = (node for _, graph in self.graphs for node in graph.partition.fused)
-        return Counter(map(_name, filter(_launches_work, nodes)))
+        return Counter(map(_name, filter(launches_work, nodes)))
 
     @property
     def unfused(self) -> Counter[tuple[str, str]]:
@@ -75,7 +69,7 @@ class Report:
         found: Counter[tuple[str, str]] = Counter()
         for _, graph in self.graphs:
             for node, reason in graph.partition.left.items():
-                if _launches_work(node):
+                if launches_work(node):
                     is_product = any(word in _name(node) for word in _MATRIX_PRODUCTS)
                     found[_name(node), "PyTorch's libraries do it better" if is_product else reason] += 1
         return found

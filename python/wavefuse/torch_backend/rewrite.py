@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch.utils import _pytree as pytree
 
-from .partition import Partition, is_view, mutates, readers
+from .partition import IN_PLACE, Partition, is_view, mutates, readers, same_layout
 from .region import Region, Settings
 from .sizes import ARITHMETIC, fold, formula
 
@@ -28,10 +29,24 @@ _QUICKER: dict[Any, Callable[..., Any]] = {
 }
 
 
+def _regions(partition: Partition, settings: Settings) -> dict[int, list[Region]]:
+    """By gap, once PyTorch has taken back what it does more cheaply."""
+    while True:
+        by_gap = {
+            gap: [Region(partition, members, settings) for members in groups]
+            for gap, groups in partition.regions().items()
+        }
+        losing = {node for regions in by_gap.values() for region in regions for node in region.losing_nodes()}
+        if not losing:
+            return by_gap
+        partition.leave(losing, "too little fuses with it to beat PyTorch's kernel")
+
+
 class Rewrite:
     def __init__(self, module: fx.GraphModule, settings: Settings, guarded: bool = False) -> None:
         """`guarded` says that Dynamo checks the strides of the graph's inputs."""
         self.partition = partition = Partition(module.graph)
+        by_gap = _regions(partition, settings)
         self.regions: list[Region] = []
         self._module, self._graph = module, fx.Graph()
         self._new: dict[fx.Node, Any] = {}
@@ -40,10 +55,9 @@ class Rewrite:
         for node in module.graph.nodes:
             if node.op in ("placeholder", "get_attr"):
                 self._new[node] = self._graph.node_copy(node)
-        by_gap = partition.regions()
         for gap, node in enumerate([*partition.left, module.graph.output_node()]):
-            for members in by_gap.get(gap, []):
-                self._call(Region(partition, members, settings))
+            for region in by_gap.get(gap, []):
+                self._call(region)
             if mutates(node):
                 self._take_views_before(node)
             self._copy(node)
@@ -88,7 +102,17 @@ class Rewrite:
             new.op, new.target = "call_method", "view"
         elif node.target in _QUICKER:
             new.target = _QUICKER[node.target]
+        elif node.target in IN_PLACE and self._is_dead_after(node.all_input_nodes[0], node):
+            new.target = IN_PLACE[node.target]
         return new
+
+    def _is_dead_after(self, operand: fx.Node, node: fx.Node) -> bool:
+        """Whether the node's result can take the buffer of its first operand."""
+        is_fresh = operand in self.partition.needs and not is_view(operand)
+        is_only_use = (
+            len(operand.users) == 1 and pytree.tree_leaves((node.args, node.kwargs)).count(operand) == 1
+        )
+        return is_fresh and is_only_use and same_layout(operand, node)
 
     def _take_views_before(self, mutation: fx.Node) -> None:
         """set_ and resize_ change what a later view of their target would see."""

@@ -1,0 +1,178 @@
+"""Rules for indexing by tensors, for the losses that pick a class, and for scans.
+
+A kernel reads zeros for a bad index. The rule adds it to the region's faults, and region.py reports those.
+Scatters stay with PyTorch.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch._decomp.decompositions import _log_softmax_backward_data
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from .. import ops
+from ..dtypes import bf16, bool_, f16, f32, f64, i8, i16, i32, i64, u8
+from ..trace import Extent, Tensor
+from .lowering import CHECKED, OPTIONAL, UNPROBED, Call, working
+from .operators import decomposition, rule, transpose
+from .sizes import Unsupported
+
+FLOATS = (f64, f32, f16, bf16)
+MOVABLE = (*FLOATS, i64, i32, i16, i8, u8, bool_)  # eager's kernels that move elements take all of these
+_NONE, _MEAN = 0, 1  # reductions of a loss
+_LONGEST_SORT = 4096  # past this, top-k takes several launches
+_INDEXING = CHECKED, OPTIONAL, UNPROBED
+
+
+def expect(x: Tensor, dtypes: Sequence[Any]) -> None:
+    """What is unusual is left to eager, which may refuse it."""
+    if x.dtype not in dtypes:
+        raise Unsupported(f"an operand is {x.dtype}")
+    if 0 in x.shape:
+        raise Unsupported("an operand is empty")
+
+
+def _places(c: Call, index: Tensor, size: Extent, wraps: bool = False) -> Tensor:
+    """Places on an axis. If it `wraps`, a negative one counts from the end."""
+    expect(index, (i64, i32))
+    index = index.cast(i64)
+    if wraps:
+        index = ops.where(index < 0, index + c.exactly(size, i64), index)
+    if c.node.target not in CHECKED:  # an interpolation, whose last place may round up
+        return ops.minimum(index, c.exactly(size, i64) - 1)
+    c.faults.append((index < 0) | (index >= c.exactly(size, i64)))
+    return index
+
+
+@rule("embedding", *_INDEXING)
+def embedding(c: Call, table: Tensor, index: Tensor, *_: Any, **__: Any) -> Tensor:
+    expect(table, MOVABLE)
+    return ops.gather(table, _places(c, index, table.shape[0]))
+
+
+@rule("index_select", *_INDEXING)
+def index_select(c: Call, x: Tensor, dim: int, index: Tensor) -> Tensor:
+    expect(x, MOVABLE)
+    if index.ndim > 1:
+        raise Unsupported("its index is not a vector")
+    return ops.gather(x, _places(c, index, x.shape[dim]), dim).reshape(c.shape)
+
+
+@rule("gather", *_INDEXING)
+def gather(c: Call, x: Tensor, dim: int, index: Tensor, sparse_grad: bool = False) -> Tensor:
+    expect(x, MOVABLE)
+    for axis, size in enumerate(index.shape):
+        if axis != dim % x.ndim and size != x.shape[axis]:
+            x = x.slice(axis, 0, size)
+    return ops.take_along(x, _places(c, index, x.shape[dim]), dim)
+
+
+def _is_grid(places: Sequence[Tensor]) -> bool:
+    """Whether the k-th of them runs along the k-th axis alone."""
+    return max(p.ndim for p in places) == len(places) and all(
+        size == 1 or axis - p.ndim == k - len(places)
+        for k, p in enumerate(places)
+        for axis, size in enumerate(p.shape)
+    )
+
+
+@rule("index.Tensor", *_INDEXING)
+@rule("_unsafe_index.Tensor", OPTIONAL, UNPROBED)
+def index_(c: Call, x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
+    expect(x, MOVABLE)
+    given = {axis: index for axis, index in enumerate(indices) if index is not None}
+    places = [_places(c, index, x.shape[axis], wraps=True) for axis, index in given.items()]
+    first, count = min(given), len(given)
+    if max(given) - first >= count:  # as in NumPy, axes that are apart move to the front
+        x, first = x.permute([*given, *(axis for axis in range(x.ndim) if axis not in given)]), 0
+    if _is_grid(places):
+        for axis, place in enumerate(places, first):
+            x = ops.gather(x, place.reshape([math.prod(place.shape)]), axis)
+        return x
+    sizes = x.shape[first : first + count]
+    flat = places[0]
+    for place, size in zip(places[1:], sizes[1:], strict=True):
+        flat = flat * c.exactly(size, i64) + place
+    joined = x.reshape([*x.shape[:first], math.prod(sizes), *x.shape[first + count :]])
+    return ops.gather(joined, flat, first)
+
+
+# ---- Losses ----
+
+
+@rule("nll_loss_forward nll_loss2d_forward", *_INDEXING)
+def nll_loss(
+    c: Call, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int
+) -> list[Tensor]:
+    expect(x, FLOATS)
+    expect(target, [i64])
+    if x.ndim == 1 or (weight is not None and weight.dtype is not x.dtype):
+        raise Unsupported("it has no batch, or weights of another dtype")
+    counts, wide = ops.ne(target, ignored), working(x.dtype)
+    classes = _places(c, ops.where(counts, target, 0), x.shape[1])
+    picked = ops.take_along(x, classes.reshape([x.shape[0], 1, *x.shape[2:]]), 1).reshape(target.shape)
+    weights = counts if weight is None else ops.where(counts, ops.gather(weight, classes), 0.0)
+    losses = ops.where(counts, -picked * weights.cast(wide), 0.0)
+    if reduction == _NONE:
+        return [losses, c.exactly(0)]
+    total, count = (y.reshape([math.prod(y.shape)]).sum().reshape([]) for y in (losses, weights.cast(wide)))
+    return [total / count if reduction == _MEAN else total, count]
+
+
+# A gradient with one element for each row that is not zero, and those elements.
+_row_sums = WeakTensorKeyDictionary()
+
+
+@decomposition("nll_loss_backward nll_loss2d_backward")
+def nll_loss_backward(
+    grad: Any, x: Any, target: Any, weight: Any, reduction: int, ignored: int, total_weight: Any
+) -> Any:
+    """A map that needs only the shape of `x`."""
+    if x.dim() == 1 or target.dtype is not torch.int64:
+        return NotImplemented
+    counts = target != ignored
+    rows = -grad / total_weight if reduction == _MEAN else -grad
+    if weight is not None:
+        rows = rows * torch.ops.aten._unsafe_index(weight, [torch.where(counts, target, 0)])
+    rows = torch.where(counts, rows, 0).unsqueeze(1)
+    classes = torch.arange(x.shape[1], device=x.device).view(-1, *[1] * (x.dim() - 2))
+    result = torch.where(classes == target.unsqueeze(1), rows, 0).contiguous()
+    _row_sums[result] = rows
+    return result
+
+
+@decomposition("_log_softmax_backward_data")
+def log_softmax_backward(grad: Any, y: Any, dim: int, dtype: torch.dtype) -> Any:
+    """After such a loss it needs no sum, and so reads each row once."""
+    if grad not in _row_sums or dim % grad.dim() != 1:
+        return _log_softmax_backward_data(grad, y, dim, dtype)
+    wide = functools.partial(torch.Tensor.to, dtype=torch.promote_types(y.dtype, torch.float32))
+    return (wide(grad) - wide(y).exp() * wide(_row_sums[grad])).to(dtype).contiguous()
+
+
+# ---- Scans and top-k ----
+
+
+@rule("cumsum", OPTIONAL)
+def cumsum(c: Call, x: Tensor, dim: int, dtype: Any = None) -> Tensor:
+    expect(x, MOVABLE)
+    return ops.cumsum(c.exactly(x), dim) if x.ndim else x
+
+
+@rule("topk", OPTIONAL, UNPROBED)
+def topk(
+    c: Call, x: Tensor, k: Extent, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> list[Tensor]:
+    expect(x, (*FLOATS, i64, i32))
+    length = x.shape[dim] if x.ndim else None
+    if not (largest and sorted and isinstance(length, int) and length <= _LONGEST_SORT):
+        raise Unsupported("it is not the largest of short rows, in order")
+    if any(user.args[1] == 1 and user.users for user in c.node.users):
+        raise Unsupported("its places are used, and of equal values eager may pick another")
+    rows = transpose(c, x, dim, -1)
+    return [transpose(c, pick(rows, k), dim, -1) for pick in (ops.topk, ops.argtopk)]

@@ -1,0 +1,110 @@
+"""F.interpolate in one launch each way.
+
+PyTorch traces it as indexing. That suits our kernels, but its gradient is then a scatter for each tap, where
+eager has one kernel. So we replace the call in Dynamo's graph.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import fx
+from torch._prims_common import suggest_memory_format
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from .checks import graphs_in
+
+aten = torch.ops.aten
+_FEW_CHANNELS = 4  # below this, a GPU's kernel does not keep channels last
+_RESIZES = {
+    "nearest": "upsample_nearest",
+    "nearest-exact": "_upsample_nearest_exact",
+    **{mode: f"upsample_{mode}" for mode in ("linear", "bilinear", "trilinear", "bicubic")},
+}
+
+
+@torch.library.custom_op("wavefuse::bicubic", mutates_args=())
+def _bicubic(
+    x: torch.Tensor, size: list[int], corners: bool, down: float | None, across: float | None
+) -> torch.Tensor:
+    """Eager's kernel, hidden from tracing. Sixteen taps would take us two launches."""
+    y: torch.Tensor = aten.upsample_bicubic2d(x, size, corners, down, across)
+    return y.contiguous(memory_format=suggest_memory_format(x))
+
+
+@_bicubic.register_fake
+def _(x: torch.Tensor, size: list[int], *_: Any) -> torch.Tensor:
+    return x.new_empty([*x.shape[:2], *size]).contiguous(memory_format=suggest_memory_format(x))
+
+
+class _Resize(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor, resize: Any, gradient: Any) -> Any:
+        ctx.gradient, ctx.shape = gradient, x.shape
+        return resize(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> Any:  # type: ignore[override]
+        return ctx.gradient(grad, ctx.shape), None, None
+
+
+def _repeated(x: torch.Tensor, factor: int) -> torch.Tensor:
+    """Nearest neighbours of an image as a view, which a kernel reads with wide loads."""
+    n, channels, h, w = x.shape
+    blocks = x[:, :, :, None, :, None].expand(n, channels, h, factor, w, factor)
+    if suggest_memory_format(x) != torch.channels_last or (x.is_cuda and channels < _FEW_CHANNELS):
+        return blocks.clone(memory_format=torch.contiguous_format).view(n, channels, h * factor, w * factor)
+    pixels = blocks.permute(0, 2, 3, 4, 5, 1).clone(memory_format=torch.contiguous_format)
+    return pixels.view(n, h * factor, w * factor, channels).permute(0, 3, 1, 2).clone()
+
+
+def _interpolate(
+    input: torch.Tensor,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Any:
+    is_image = input.dim() == 4 and input.is_floating_point()
+    if (
+        is_image
+        and size is None
+        and mode == "nearest"
+        and isinstance(scale_factor, int | float)
+        and scale_factor in (2, 4, 8)
+    ):
+        return _repeated(input, int(scale_factor))
+
+    def resize(x: torch.Tensor) -> Any:
+        options = mode, align_corners, recompute_scale_factor, antialias
+        return torch.nn.functional.interpolate(x, size, scale_factor, *options)
+
+    rank, scale = input.dim() - 2, None if recompute_scale_factor else scale_factor
+    scales = scale if isinstance(scale, list | tuple) else [scale] * rank
+
+    def gradient(grad: torch.Tensor, shape: Any) -> Any:
+        corners = [] if "nearest" in mode else [bool(align_corners)]
+        return getattr(aten, f"{_RESIZES[mode]}{rank}d_backward")(
+            grad, grad.shape[2:], shape, *corners, *scales
+        )
+
+    def bicubic(x: torch.Tensor) -> Any:
+        return _bicubic(x, resize(x).shape[2:], bool(align_corners), *scales)
+
+    is_plain = mode in _RESIZES and not antialias and all(isinstance(s, int | float | None) for s in scales)
+    # These need more of a gradient than the kernel gives.
+    is_special = torch._C._are_functorch_transforms_active() or torch.are_deterministic_algorithms_enabled()
+    if not is_plain or is_special or is_traceable_wrapper_subclass(input):
+        return resize(input)
+    return _Resize.apply(input, bicubic if mode == "bicubic" else resize, gradient)
+
+
+def replace_interpolations(module: fx.GraphModule) -> None:
+    """Rewrites Dynamo's graph, and those inside it."""
+    for inner in graphs_in(module):
+        for node in list(inner.graph.find_nodes(op="call_function", target=torch.nn.functional.interpolate)):
+            node.target = _interpolate
+        inner.recompile()
