@@ -28,6 +28,18 @@ typedef struct {
     accuracy *values;
 } checker;
 
+/* Attention rounds its weights before it divides them by their sum. That error goes with the sum of the
+ * weighted magnitudes, which is several times a typical result. */
+enum { STEPS_OF_WEIGHTS = 4 };
+
+static bool may_be_attention(const checker *c, const wf_node *product)
+{
+    const wf_node *a = &c->dag->nodes.at[product->args[0]];
+    while (a->op == WF_OP_CAST || a->op == WF_OP_RESHAPE)
+        a = &c->dag->nodes.at[a->args[0]];
+    return a->op == WF_OP_SOFTMAX;
+}
+
 /* A sum of k terms may lose a rounding step to each. A chip may flush f16 denormals, which beside operands of
  * about 1 is a small part of their step. An inexact operand may also round the other way. */
 static double product_error(const checker *c, const wf_node *node)
@@ -37,18 +49,20 @@ static double product_error(const checker *c, const wf_node *node)
     double depth =
         (double)wf_size_at(c->dag->sizes, c->dag->nodes.at[node->args[0]].shape[node->axis], c->dims);
     double error = fmax(sum == WF_F64 ? F64_TOLERANCE : F32_TOLERANCE, depth * wf_relative_step(sum));
+    error += may_be_attention(c, node) ? STEPS_OF_WEIGHTS * wf_relative_step(dtype) : 0;
     error += dtype == WF_F16 ? wf_relative_step(dtype) / STEPS_PER_DENORMAL : 0;
     for (int i = 0; i < 2; i++)
         error += c->values[node->args[i]].error ? wf_relative_step(dtype) : 0;
     return error;
 }
 
-/* A kernel rounds the weights to the operands' dtype. An inexact operand may round the other way, and an
- * error in a score is one of the same size in its weight. */
+/* An inexact operand may round the other way, and an error in a score is one of the same size in its weight.
+ */
 static double attention_error(const checker *c, const wf_node *node)
 {
     enum { TYPICAL_SCORE = 4 };
-    double step = wf_relative_step(node->operand_dtype), error = TYPICAL_SCORE * F32_TOLERANCE + step;
+    double step = wf_relative_step(node->operand_dtype);
+    double error = TYPICAL_SCORE * F32_TOLERANCE + STEPS_OF_WEIGHTS * step;
     for (int i = WF_Q; i <= WF_V; i++)
         error += c->values[node->args[i]].error ? step : 0;
     return error;

@@ -133,7 +133,8 @@ static work measure(const wf_schedule *s, const wf_plan *plan)
     work w = {s->request->target, shape, .group = (double)wf_typical(s, shape->group),
               .length = (double)wf_typical(s, shape->keys), .window = INFINITY};
     if (shape->is_ragged) {
-        double pages = (double)wf_min(wf_typical(s, shape->listed), wf_typical(s, shape->pool));
+        double pages =
+            (double)wf_min(wf_typical(s, shape->listed), shape->pool); /* a dim does not limit it */
         w.length = fmin(w.length, ceil(pages * (double)wf_typical(s, shape->page_size) / requests));
         requests = fmin(requests, queries);
         queries = ceil(queries / requests);

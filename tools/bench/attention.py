@@ -110,10 +110,10 @@ def compile_rows(options: Namespace) -> list[Data]:
 
 
 def measure_attention(options: Namespace) -> Data:
-    """Instructions and bytes are counted on the simulator, planned for 16 compute units, beside the leanest of Triton's
-    code objects for the same problem. Prefill is causal, with 2048 tokens and 4 heads on 2. Decode has 15,365 keys in
-    shuffled pages of 16, with 16 heads on 2, and its merge is counted. Compile time is timed on the host, as CPU time with
-    no cache: the two take turns in one warm process."""
+    """Instructions and bytes are counted on the simulator, planned for 16 compute units, beside the leanest of
+    Triton's code objects for the same problem. Prefill is causal, with 2048 tokens and 4 heads on 2. Decode has
+    15,365 keys in shuffled pages of 16, with 16 heads on 2, and its merge is counted. Compile time is timed on the
+    host, as CPU time with no cache: the two take turns in one warm process."""
     peer.version()
     return {
         "Attention, counted": counted_rows(need_peers(options)),
@@ -177,9 +177,9 @@ def time_prefill(timer: Any, target: str, problem: Problem) -> Data:
 
 
 def measure_attention_gpu(options: Namespace) -> Data:
-    """Timed on the GPU named below, with a copy and PyTorch's FlashAttention-2 back end in the same run: bf16, 32 heads on
-    8, as the median of 21 replays of a graph over rotating buffers. Decode reads shuffled pages of 16 keys, and its
-    bandwidth counts k and v once. No autotuning on our side."""
+    """Timed on the GPU named below, with a copy and PyTorch's FlashAttention-2 back end in the same run: bf16, 32
+    heads on 8, as the median of 21 replays of a graph over rotating buffers. Decode reads shuffled pages of 16 keys,
+    and its bandwidth counts k and v once. No autotuning on our side."""
     timer = peer_script(options, "time_torch")
     torch = timer.torch
     if not torch.cuda.is_available():
