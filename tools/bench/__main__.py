@@ -11,7 +11,18 @@ from pathlib import Path
 from subprocess import CalledProcessError
 
 import wavefuse
-from tools.bench import attention, compiling, everyday, gpu, kernels, model, page, products, programs, sampling
+from tools.bench import (
+    attention,
+    compiling,
+    everyday,
+    gpu,
+    kernels,
+    model,
+    page,
+    products,
+    programs,
+    sampling,
+)
 from tools.bench.section import WORKLOADS, Data, Skipped, progress
 from tools.harness.commands import BUILD, ROOT
 
