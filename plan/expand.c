@@ -222,6 +222,32 @@ static wf_ref expand_call(composer *x, wf_node node)
     return call;
 }
 
+/* Each of many tiny matrices would take a workgroup, and leave its tile nearly empty. */
+static bool are_many_and_tiny(composer *x, const wf_node *node)
+{
+    enum { LONGEST_SIDE = 4, LEAST_BATCH = 1024 };
+    wf_product_shape shape = wf_shape_of_product(x->p, node);
+    const wf_size sides[] = {shape.lines[WF_ROWS], shape.lines[WF_COLUMNS], shape.depth};
+    for (size_t i = 0; i < WF_COUNT(sides); i++)
+        if (WF_SIZE_IS_DYNAMIC(sides[i]) || sides[i] > LONGEST_SIDE)
+            return false;
+    return (node->operand_dtype == WF_F32 || node->operand_dtype == WF_F64) &&
+           !(x->p->request->flags & WF_BATCH_INVARIANT) &&
+           wf_typical(x->p->schedule, shape.batch) >= LEAST_BATCH;
+}
+
+/* The sum of each column of a times its row of b. */
+static wf_ref product_written_out(composer *x, const wf_node *node)
+{
+    wf_ref a = node->args[0], b = node->args[1], total = WF_NO_REF;
+    for (wf_size i = 0; i < wf_reduced_length(x->p, node); i++) {
+        wf_ref column = sliced(x, a, node_of(x, a)->rank - 1, i, 1, 1);
+        wf_ref term = binary(x, WF_OP_MUL, column, sliced(x, b, node_of(x, b)->rank - 2, i, 1, 1));
+        total = binary(x, WF_OP_ADD, i ? total : constant(x, node->dtype, 0), term);
+    }
+    return total;
+}
+
 static wf_ref expand_product(composer *x, wf_node node, const wf_node *source)
 {
     if (wf_reduced_length(x->p, &node) == 0)
@@ -232,6 +258,8 @@ static wf_ref expand_product(composer *x, wf_node node, const wf_node *source)
             *rounded = cast(x, node.args[i], node.operand_dtype);
         node.args[i] = *rounded;
     }
+    if (are_many_and_tiny(x, &node))
+        return product_written_out(x, &node);
     return wf_match_attention(x, add(x, node));
 }
 
