@@ -216,8 +216,10 @@ def _borrow_blocks(x: Blocks) -> Borrowed:
     if found is None or found.layout.dtype is not u8 or found.layout.strides[-1:] != (1,):
         raise Error(f"{dtype} blocks need an array of uint8 whose last axis is dense", "dtype")
     *rows, row_bytes = found.layout.shape
-    if any(count % dtype.bytes for count in (row_bytes, *found.layout.strides[:-1])):
+    if row_bytes % dtype.bytes:
         raise Error(f"rows of {dtype} must be whole blocks of {dtype.bytes} bytes, not {row_bytes}", "shape")
+    if any(stride % dtype.bytes for stride in found.layout.strides[:-1]):
+        raise Error(f"rows of {dtype} must lie whole blocks of {dtype.bytes} bytes apart; copy them", "shape")
     shape = (*rows, row_bytes // dtype.bytes * dtype.elements)
     strides = (*(stride // dtype.bytes * dtype.elements for stride in found.layout.strides[:-1]), 1)
     return found._replace(layout=found.layout._replace(dtype=dtype, shape=shape, strides=strides))

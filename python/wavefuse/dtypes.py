@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
 
 from ._library import Error, Number, enum_names, lib
@@ -89,11 +90,13 @@ _BY_NAME = {name: dtype for dtype in ALL for name in (dtype.name, dtype.long_nam
 def _name_of(dtype: object) -> str:
     if dtype is float or dtype is int:
         return f"{dtype.__name__}64"
+    if isinstance(dtype, Enum):  # as the gguf package's types are
+        return dtype.name.lower()
     return (dtype.__name__ if isinstance(dtype, type) else str(dtype)).removeprefix("torch.")
 
 
 def as_dtype(dtype: object) -> DType:
-    """From a DType, a name such as "bf16", or a NumPy or PyTorch dtype."""
+    """From a DType, a name such as "bf16", or a NumPy, PyTorch or gguf dtype."""
     if isinstance(dtype, DType):
         return dtype
     name = _name_of(dtype)

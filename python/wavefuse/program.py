@@ -101,12 +101,21 @@ def _launch(k: Any) -> Launch:
     return Launch(k.kernel.decode(), k.plan.decode(), *geometry, k.vgprs, k.lds_bytes, k.scratch_bytes)
 
 
+def _dim_array(values: Sequence[int]) -> Any:
+    """ctypes would wrap a value that does not fit."""
+    array = c_array(c_int64, values)
+    for value, held in zip(values, array, strict=True):
+        if value != held:
+            raise Error(f"a dim cannot be {value}, which does not fit in 64 bits", "limit")
+    return array
+
+
 class Variant:
     """A program at one choice of dims."""
 
     def __init__(self, program: Program, dims: Sequence[int] | None) -> None:
         self.program = program
-        self._dims = (c_array(c_int64, dims), len(dims)) if dims else (None, 0)
+        self._dims = (_dim_array(dims), len(dims)) if dims else (None, 0)
         block = POINTER(ProgramInfo)()
         lib.wf_inspect(program._handle, *self._dims, byref(block))
         weakref.finalize(self, lib.wf_free, block)
@@ -218,14 +227,17 @@ class Program:
         """Compiles and loads all that calls need at these dims, each a number or a range."""
         for name in dims.keys() - {dim.name for dim in self.dims}:
             raise TypeError(f"the program has no dim {name!r}")
+        for name, each in dims.items():
+            if not isinstance(each, range) and not hasattr(each, "__index__"):
+                raise TypeError(f"dim {name} takes an integer or a range, such as range(1, 65), not {each!r}")
         given = [dims.get(dim.name, dim.default) for dim in self.dims]
         ranges = [each if isinstance(each, range) else range(each, each + 1) for each in given]
         if not all(ranges):
             return
         args = LaunchArgs(dim_count=len(ranges))
         if ranges:
-            args.dims = c_array(c_int64, [min(each[0], each[-1]) for each in ranges])
-            args.max_dims = c_array(c_int64, [max(each[0], each[-1]) for each in ranges])
+            args.dims = _dim_array([min(each[0], each[-1]) for each in ranges])
+            args.max_dims = _dim_array([max(each[0], each[-1]) for each in ranges])
         lib.wf_prepare(self._handle, devices.device(device or self._host_device()).handle, byref(args))
 
     def bind(self, device: str | None = None, /, **parameters: Any) -> Callable[..., tuple[Any, ...]]:

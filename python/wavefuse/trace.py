@@ -352,6 +352,17 @@ class Tensor:
     def T(self) -> Tensor:
         return self.permute(range(self.ndim)[::-1])
 
+    @property
+    def mT(self) -> Tensor:
+        return self.swapaxes(-2, -1)
+
+    def swapaxes(self, first: int, second: int) -> Tensor:
+        if not all(-self.ndim <= axis < self.ndim for axis in (first, second)):
+            raise Error(f"{self!r} has no axes {first} and {second} to swap", "shape")
+        order = list(range(self.ndim))
+        order[first], order[second] = order[second], order[first]
+        return self.permute(order)
+
     def expand(self, *shape: Extent | Sequence[Extent]) -> Tensor:
         sizes = _spread(shape)
         return self._view(lib.wf_expand, len(sizes), self.trace._tokens(sizes))

@@ -412,6 +412,16 @@ def test_matrix_products(a, b, dtype):
     agree(lambda x, y: x @ y, [ramp(*a, dtype=dtype), ramp(*b, dtype=dtype)])
 
 
+def test_swapped_axes():
+    def write(x):
+        x.swapaxes(0, -1)[1] = 7
+
+    agree(lambda x, y: x @ y.mT, [ramp(2, 3, 4), ramp(2, 5, 4)])
+    agree(write, [ramp(2, 3, 4)])
+    with pytest.raises(wf.Error, match="no axes -2 and -1"):
+        jit(lambda x: x.mT)(ramp(3))
+
+
 def test_a_product_in_place_and_one_that_does_not_wrap():
     def square(x):
         x @= x
