@@ -132,7 +132,7 @@ static void explain_members(const wf_review *r, const wf_plan *plan, wf_text *te
                        dag->names[nodes.at[i]], wf_node_op(&dag->nodes.at[nodes.at[i]]));
     if (nodes.count > MOST_LISTED)
         wf_text_printf(text, " and %u more", nodes.count - MOST_LISTED);
-    wf_text_printf(text, "%s\n", nodes.count ? "" : "nothing: it is a copy");
+    wf_text_printf(text, "%s\n", nodes.count ? "" : plan->intrinsic ? "nothing" : "nothing: it is a copy");
 }
 
 static void explain_memory(const wf_review *r, const wf_plan *plan, bool written, wf_text *text)
@@ -184,7 +184,9 @@ static void explain_boundary(const wf_review *r, uint32_t number, wf_text *text)
 {
     const wf_planned_launch *launch = &r->s->launches.at[number];
     const wf_plan *first = launch->ranges.at[0].plan;
-    if (launch->pass) {
+    if (launch->pass && first->form == WF_PRODUCT_PLAN && first->geometry.product.experts) {
+        wf_text_printf(text, "  boundary  a new launch, because it needs the rows sorted by their experts\n");
+    } else if (launch->pass) {
         wf_text_printf(text, "  boundary  a new launch, because it combines the partial results of all the "
                              "workgroups before it\n");
     } else if (number) {
@@ -203,8 +205,8 @@ static void explain_repeats(const wf_review *r, uint32_t number, wf_text *text)
     wf_text_printf(text, "  redone    %s of its vector instructions", percent_of(l->redone).text);
     for (uint32_t i = 0; i < l->repeats.count && i < MOST_REPEATS; i++) {
         const wf_repeat *repeat = &l->repeats.at[i];
-        wf_text_printf(text, "%s%s = %s", i ? "; " : ": ", r->s->dag->names[repeat->node],
-                       wf_node_op(&r->s->dag->nodes.at[repeat->node]));
+        wf_text_printf(text, "%s%s%s = %s", i ? "; " : ": ", repeat->is_cast ? "a cast of " : "",
+                       r->s->dag->names[repeat->node], wf_node_op(&r->s->dag->nodes.at[repeat->node]));
         if (round(repeat->times) > 1)
             wf_text_printf(text, ", %.0f times over", round(repeat->times));
         if (repeat->first != number)

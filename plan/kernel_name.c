@@ -20,11 +20,23 @@ typedef struct {
     wf_ref node;
 } word;
 
+/* A product has a plan of its own or is written out. Other plans only cast its operands. */
+static bool multiplies(const wf_schedule *s, const wf_plan *plan, wf_ref product)
+{
+    for (uint32_t i = 0; i < plan->steps.count; i++) {
+        wf_ref ref = plan->primitives.at[i];
+        if (ref != WF_NO_REF && wf_prim(s->planner, ref)->origin == product &&
+            wf_prim(s->planner, ref)->node.op == WF_OP_MUL)
+            return plan->form <= WF_REDUCTION_PLAN;
+    }
+    return plan->form == WF_PRODUCT_PLAN;
+}
+
 static word word_for(const wf_schedule *s, const wf_plan *plan, wf_ref ref)
 {
     const wf_node *node = &s->dag->nodes.at[ref];
     const wf_op_info *op = &wf_ops[node->op];
-    if (node->op == WF_OP_CAST || (op->kind == WF_CLASS_PRODUCT && plan->form != WF_PRODUCT_PLAN))
+    if (node->op == WF_OP_CAST || (op->kind == WF_CLASS_PRODUCT && !multiplies(s, plan, ref)))
         return (word){"cast", CONVERSION, ref};
     if (node->op == WF_OP_GATHER || node->op == WF_OP_CONCAT)
         return (word){op->name, FUNCTION, ref};
@@ -58,6 +70,8 @@ static void append_ops(const wf_schedule *s, const wf_plan *plan, wf_text *text)
 {
     word words[MOST_OPS] = {0};
     bool casts = false;
+    if (plan->intrinsic && !plan->intrinsic->infer) /* one that the planner calls, and no trace */
+        offer(words, (word){plan->intrinsic->name, ANCHOR, WF_NO_REF});
     for (uint32_t i = 0; i < plan->members.count; i++) {
         word more = word_for(s, plan, plan->members.at[i]);
         casts |= more.weight == CONVERSION;

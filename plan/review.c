@@ -58,6 +58,8 @@ static void count_operand_work(wf_schedule *s, const wf_plan *plan, int side, wf
     for (int i = wf_product_steps(plan, products); i-- > 0;)
         wf_need(plan, needed, plan->steps.at[products[i]].args[side]);
     double tiles = (double)wf_typical(s, plan->geometry.product.tiles[!side]);
+    if (plan->geometry.product.experts && side == WF_COLUMNS) /* then the tiles are those of all batches */
+        tiles /= (double)wf_typical(s, plan->product.batch);
     for (uint32_t i = 0; i < plan->steps.count; i++) {
         if (!needed[i] || plan->primitives.at[i] == WF_NO_REF)
             continue;
@@ -124,7 +126,7 @@ static void add_repeat(wf_arena *arena, wf_launch_review *l, wf_repeat more)
     if (!same || same == l->repeats.at + l->repeats.count)
         *WF_PUSH(arena, l->repeats) = more;
     else if (more.share > same->share)
-        *same = (wf_repeat){more.node, more.times, more.share + same->share, more.first};
+        *same = (wf_repeat){more.node, more.times, more.share + same->share, more.first, more.is_cast};
     else
         same->share += more.share;
 }
@@ -148,9 +150,10 @@ static void find_repeats(reviewer *r, uint32_t number, wf_launch_review *l)
         double share =
             fmin(1, (all - elements) / t->values) * t->instructions / fmax(counted, l->demand.instructions);
         *t = (tally){t->values, .values_before = all, .first = t->values_before > 0 ? t->first : number};
+        bool is_cast = wf_is_added_cast(r->s, wf_prim(r->s->planner, ref));
         if (all >= LEAST_TIMES * elements)
             add_repeat(r->s->arena, l,
-                       (wf_repeat){node_behind(r->s, ref), t->values / elements, share, t->first});
+                       (wf_repeat){node_behind(r->s, ref), t->values / elements, share, t->first, is_cast});
         t->values = 0;
     }
     r->touched.count = 0;
@@ -201,6 +204,8 @@ static void find_source(wf_schedule *s, const wf_planned_launch *launch, wf_laun
         for (uint32_t j = 0; j < plan->members.count; j++)
             if (s->dag->nodes.at[plan->members.at[j]].arity)
                 *WF_PUSH(s->arena, l->nodes) = plan->members.at[j];
+        if (plan->intrinsic) /* the sort of an index may have no other line */
+            add_line(s, l, s->dag->nodes.at[plan->first_node].line);
         for (uint32_t j = 0; j < plan->slots.count; j++)
             if (plan->slots.at[j].kind == WF_SLOT_BUFFER && wf_writes_slot(plan, j))
                 add_line(s, l, s->dag->buffers.at[plan->slots.at[j].number].line);

@@ -11,6 +11,7 @@ typedef struct {
     double times;   /* for each element, in this launch */
     double share;   /* of the launch's vector instructions, that go into the repeats */
     uint32_t first; /* the launch that first works it out */
+    bool is_cast;   /* most of the work only converts the value */
 } wf_repeat;
 
 typedef WF_ARRAY(uint32_t) wf_numbers;

@@ -65,3 +65,31 @@ char *excerpt(const char *text, wf_view view, const wf_program_info *info, size_
     default: return formatted("%s", text);
     }
 }
+
+/* Whether a line that starts with `label` lists the name, alone or before a remark in brackets. */
+static bool lists(const char *section, const char *label, const char *name)
+{
+    size_t length = strlen(name);
+    for (const char *line = find_line(section, label); *line; line = find_line(next_line(line), label)) {
+        const char *end = strchrnul(line, '\n');
+        for (const char *item = line + strlen(label); item < end; item += strcspn(item, ",\n") + 1) {
+            item += strspn(item, " ");
+            if (strncmp(item, name, length) == 0 &&
+                (strchr(",\n", item[length]) || strncmp(item + length, " (", 2) == 0))
+                return true;
+        }
+    }
+    return false;
+}
+
+size_t launch_of_buffer(const char *plan, const char *name, size_t launch_count)
+{
+    size_t found = launch_count;
+    for (size_t i = 0; i < launch_count; i++) {
+        char *section = next_section(&plan, "launch ");
+        if (lists(section, "  writes ", name) || (found == launch_count && lists(section, "  reads ", name)))
+            found = i;
+        free(section);
+    }
+    return found;
+}

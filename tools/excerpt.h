@@ -11,5 +11,8 @@ char *next_section(const char **text, const char *prefix);
 char *kernel_section(const char *text, const char *kernel);
 /* The part of a view that is about one launch, or all of a view that has no such parts. For free(). */
 char *excerpt(const char *text, wf_view view, const wf_program_info *info, size_t launch);
+/* By the plan view: the last launch that writes a buffer, or else the first that reads it, or else the count.
+ */
+size_t launch_of_buffer(const char *plan, const char *name, size_t launch_count);
 
 #endif

@@ -25,7 +25,7 @@ static const char HELP[] =
     "  --show ir           the LLVM IR\n"
     "  --show isa          the disassembly of the code object\n"
     "  --show stats        registers, occupancy and a roofline model\n"
-    "  --launch WHICH      only one launch: its number, its kernel's name, or a value that it works on\n"
+    "  --launch WHICH      only one launch: its number, or the name of its kernel, a value or a buffer\n"
     "  --html FILE         write a page that links source, graph, plan and ISA\n"
     "  -o CODE_OBJECT      write the code object\n"
     "  --export FILE       write a program that runs without a compiler, for each --target given\n"
@@ -58,6 +58,11 @@ static void add_view(request *r, const char *name)
     r->views[r->view_count++] = view;
 }
 
+static bool are_same(const char *path, const char *other)
+{
+    return path && other && strcmp(path, other) == 0;
+}
+
 static void read_arguments(request *r, arguments args)
 {
     while (*args.next) {
@@ -75,6 +80,9 @@ static void read_arguments(request *r, arguments args)
         die(EXIT_BAD_INPUT, "only --export takes several targets");
     if (r->targets.count > 1 && r->job.compute_units)
         die(EXIT_BAD_INPUT, "--compute-units is for one target; export each to a file of its own");
+    if (are_same(r->code_path, r->export_path) || are_same(r->code_path, r->page_path) ||
+        are_same(r->export_path, r->page_path))
+        die(EXIT_BAD_INPUT, "-o, --export and --html each need a file of their own");
     if (r->cache_info && r->job.path)
         die(EXIT_BAD_INPUT, "--cache-info takes no trace");
     r->default_views = !r->view_count && !r->job.json && !r->code_path && !r->export_path && !r->page_path;
@@ -111,8 +119,10 @@ static size_t launch_of_value(const wf_report *report, const char *name)
     return EVERY_LAUNCH;
 }
 
-static size_t find_launch(const wf_program_info *info, const wf_report *report, const char *which)
+static size_t find_launch(const request *r, wf_program *program, const wf_program_info *info,
+                          const wf_report *report)
 {
+    const char *which = r->launch;
     int64_t number = 0;
     if (parse_integer(which, &number) && number >= 1 && (uint64_t)number <= info->launch_count)
         return (size_t)number - 1;
@@ -120,9 +130,14 @@ static size_t find_launch(const wf_program_info *info, const wf_report *report, 
         if (strcmp(info->launches[i]->kernel, which) == 0)
             return i;
     size_t found = launch_of_value(report, which);
-    if (found == EVERY_LAUNCH)
+    if (found == EVERY_LAUNCH) {
+        char *plan = job_show(&r->job, program, WF_VIEW_PLAN, NULL);
+        found = launch_of_buffer(plan, which, info->launch_count);
+        wf_free(plan);
+    }
+    if (found == info->launch_count)
         die(EXIT_BAD_INPUT,
-            "--launch %s: give the number of a launch (there are %zu), or a kernel or a value "
+            "--launch %s: give the number of a launch (there are %zu), or a kernel, a value or a buffer "
             "that --show plan names",
             which, info->launch_count);
     return found;
@@ -185,7 +200,7 @@ static void dump(request *r, wf_program *program)
 {
     wf_program_info *info = job_inspect(&r->job, program);
     wf_report *report = r->job.json || r->launch || !r->view_count ? job_explain(&r->job, program) : NULL;
-    size_t launch = r->launch ? find_launch(info, report, r->launch) : EVERY_LAUNCH;
+    size_t launch = r->launch ? find_launch(r, program, info, report) : EVERY_LAUNCH;
     if (r->default_views && !r->launch && r->job.trace && info->launch_count > 1)
         add_view(r, "summary");
     write_files(r, program, launch);

@@ -88,9 +88,38 @@ def test_redone_work():
     assert launches("x = input f32[3]\noutput y = sin(x)")[0]["redone"] == []  # idle lanes redo nothing
 
 
+def test_a_cast_is_not_called_the_work_before_it():
+    text = "a = input f32[512, 512]\nb = input f64[512, 512]\noutput y = matmul(a, b)"
+    assert ": a cast of a = input, " in dump(text)
+
+
+def test_sorted_experts_are_not_called_redone():
+    text = """x = input bf16[2048, 1, 512]
+    ids = input i32[2048]
+    experts = input bf16[16, 512, 256]
+    output y = matmul(x, gather(experts, ids))"""
+    report = report_of("jitdump", text, "--show=plan")
+    assert [launch["redone"] for launch in report["launches"]] == [[], []]
+    assert "needs the rows sorted" in report["plan"] and "partial results" not in report["plan"]
+
+
+def test_the_launches_of_a_store_that_adds_say_what_they_are():
+    text = "x = input f32[99, 8]\ni = input i32[50]\nv = input f32[50, 8]\nstore x[i] += v"
+    report = report_of("jitdump", text, "--show=plan")
+    sort, store = report["launches"]
+    assert (sort["kernel"], sort["lines"]) == ("wf_intrinsic_merge_runs_i32_50x2_0", [2])
+    assert store["kernel"] == "wf_intrinsic_sum_equals_f32_50x8_1" and 4 in store["lines"]
+    assert "copy" not in report["plan"]
+
+
 def test_a_cast_for_a_product_is_not_called_the_product():
     plan = dump(model(2), "--show=plan")
     assert "a cast for x1 = matmul" in plan and "writes    h0 as f16 (workspace)" in plan
+
+
+def test_many_tiny_products_are_bound_by_memory():
+    (launch,) = launches("a = input f32[999999, 3, 3]\nb = input f32[999999, 3, 1]\noutput y = matmul(a, b)")
+    assert (launch["kernel"], launch["bound"]) == ("wf_map_matmul_f32_999999x3x1_0", "memory")
 
 
 def test_kernel_names():
@@ -122,6 +151,19 @@ def test_one_launch(target):
     for which in "0", "3", "nothing":
         done = command("jitdump", "-", "--launch", which, stdin=SPLIT)
         assert (done.returncode, done.stdout) == (2, "") and "there are 2" in done.stderr
+
+
+def test_a_buffer_picks_a_launch():
+    text = model(2) + "cache = input f16[64, 256]\nstore cache = x2"
+    every = launches(text)
+    for name, value in ("x0", "h0"), ("w1", "x2"), ("cache", "x2"), ("y", "x2"):
+        assert launches(text, "--launch", name) == launches(text, "--launch", value) != every
+    assert command("jitdump", "-", "--launch", "w", stdin=text).returncode == 2
+
+
+def test_two_results_cannot_share_a_file(tmp_path):
+    done = command("jitdump", "-", "--html", tmp_path / "out", "-o", tmp_path / "out", stdin=NORM)
+    assert done.returncode == 2 and "of their own" in done.stderr and not (tmp_path / "out").exists()
 
 
 def test_the_summary_adds_up():
