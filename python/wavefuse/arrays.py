@@ -11,6 +11,7 @@ import types
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from ctypes import POINTER, byref, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ class Blocks:
     """Marks an array of bytes as a block type, such as q4_k. Its last axis holds whole blocks."""
 
     data: Any
-    dtype: DType
+    dtype: DType | Enum  # the second is a type of the gguf package
 
 
 class _DLTensor(ctypes.Structure):

@@ -213,8 +213,8 @@ def test_gguf_blocks_and_bitcast():
     data[0, :2], data[0, 2:] = np.array([0.5], np.float16).view(np.uint8), 0xF0
     values = [[-4] * 16 + [3.5] * 16]
     np.testing.assert_array_equal(jit(wf.dequantize)(wf.Blocks(data, wf.q4_0)), values)
-    kinds = enum.IntEnum("Kinds", {"Q4_0": 2})  # as in the gguf package
-    np.testing.assert_array_equal(jit(wf.dequantize)(wf.Blocks(data, kinds.Q4_0)), values)
+    Kinds = enum.IntEnum("Kinds", {"Q4_0": 2})  # as in the gguf package
+    np.testing.assert_array_equal(jit(wf.dequantize)(wf.Blocks(data, Kinds.Q4_0)), values)
     with pytest.raises(wf.Error, match="18 bytes apart; copy them"):
         jit(wf.dequantize)(wf.Blocks(np.zeros((2, 20), np.uint8)[:, :18], wf.q4_0))
     decode = jit(lambda x: wf.dequantize(wf.bitcast(x, wf.q4_0)))

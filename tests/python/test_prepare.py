@@ -28,7 +28,7 @@ def test_bad_dims_are_refused():
     with pytest.raises(wf.Error, match="cannot be negative"):
         program.prepare("sim", past=range(-1, 4))
     with pytest.raises(TypeError, match="past takes an integer or a range"):
-        program.prepare("sim", past=(1, 64))
+        program.prepare("sim", past=(1, 64))  # type: ignore[arg-type]
     for call in program.prepare, program.inspect, program.bind:
         with pytest.raises(wf.Error, match="does not fit in 64 bits"):
             call(past=2**64 + 5)
