@@ -37,7 +37,7 @@ def test_the_wheel_runs_the_examples(tmp_path):
     run(python, "-m", "pip", "install", "-q", wheel)
 
     programs = [
-        code for page in ("README.md", "docs/python.md") if (ROOT / page).exists() for code in examples(page)
+        code for page in ("README.md", "docs/python.md", "docs/flashinfer.md") for code in examples(page)
     ]
     assert {"import torch" in code for code in programs} == {False, True}
     for code in programs:
