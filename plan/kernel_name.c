@@ -5,6 +5,7 @@
  */
 #include "jit/name.h"
 #include "plan/review.h"
+#include "plan/scatter.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -70,7 +71,7 @@ static void append_ops(const wf_schedule *s, const wf_plan *plan, wf_text *text)
 {
     word words[MOST_OPS] = {0};
     bool casts = false;
-    if (plan->intrinsic && !plan->intrinsic->infer) /* one that the planner calls, and no trace */
+    if (wf_is_scatter_kernel(plan->intrinsic)) /* no node of the trace names it */
         offer(words, (word){plan->intrinsic->name, ANCHOR, WF_NO_REF});
     for (uint32_t i = 0; i < plan->members.count; i++) {
         word more = word_for(s, plan, plan->members.at[i]);

@@ -4,6 +4,7 @@
  * comes just after its value, while the plan that has the value still has room for it.
  */
 #include "plan/planner.h"
+#include "plan/scatter.h"
 
 #include <string.h>
 
@@ -46,6 +47,18 @@ static void list(lister *l, wf_ref ref)
         list(l, output);
 }
 
+/* The search for repeats in an input's keys goes first, so that their store can join its value's plan. */
+static bool searches_an_input(const wf_planner *p, wf_ref ref)
+{
+    const wf_node *node = &wf_prim(p, ref)->node;
+    if (node->op != WF_OP_CALL || node->intrinsic != &wf_keep_last)
+        return false;
+    do
+        node = &wf_prim(p, node->args[0])->node;
+    while (node->op == WF_OP_CAST || node->op == WF_OP_RESHAPE);
+    return node->op == WF_OP_INPUT;
+}
+
 void wf_order_graph(wf_planner *p)
 {
     uint32_t count = p->graph.count;
@@ -58,6 +71,9 @@ void wf_order_graph(wf_planner *p)
             l.first_output[wf_prim(p, ref)->node.args[0]] = ref;
         }
     memset(&p->order, 0, sizeof p->order);
+    for (wf_ref ref = 0; ref < count; ref++)
+        if (wf_prim(p, ref)->users && searches_an_input(p, ref))
+            list(&l, ref);
     for (wf_ref ref = 0; ref < count; ref++)
         if (wf_prim(p, ref)->users)
             list(&l, ref);

@@ -183,10 +183,9 @@ def test_real_shapes_fill_the_chip(chip, units, shape):
 def test_a_models_projections_take_one_launch(chip, tokens):
     text = (TRACES / "products/qkv.trace").read_text()
     text = substitute(text, {128: 4096, 96: 4096, 32: 1024, 5: tokens})
-    assert [launch["plan"] for launch in dumped(text, chip, "plan")["launches"]] == [
-        "RowNormPlan",
-        "MatmulPlan",
-    ]
+    plans = [launch["plan"] for launch in dumped(text, chip, "plan")["launches"]]
+    search_for_equal_slots = ["IntrinsicPlan"] if tokens > 1 else []
+    assert plans == [*search_for_equal_slots, "RowNormPlan", "MatmulPlan"]
 
 
 @pytest.mark.simulated
