@@ -120,3 +120,11 @@ def test_two_ranks_share_a_cache_and_match_one_process(tmp_path):
     torch.testing.assert_close(first["weights"], alone["eager_weights"])
     assert first["compiles"] + second["compiles"] > 0
     assert alone["compiles"] == 0 < alone["disk_hits"]
+
+
+def test_a_tensor_parallel_model_on_two_ranks():
+    root = Path(__file__).parents[2]
+    environment = {**os.environ, "PYTHONPATH": str(root / "python"), "GLOO_SOCKET_IFNAME": "lo"}
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    script = Path(__file__).with_name("split_ranks.py")
+    subprocess.run([sys.executable, *torchrun, script], env=environment, check=True, timeout=600)

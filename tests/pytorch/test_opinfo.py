@@ -36,12 +36,13 @@ NAMES = """
     slice_scatter softmax split split_with_sizes sqrt squeeze stack std sub sum t tanh
     torch.ops.aten._safe_softmax.default transpose tril triu trunc unbind unsqueeze var var_mean view where
     zeros zeros_like
-    cumsum flip gather index_select native_batch_norm roll topk
+    cumsum flip gather index_select native_batch_norm roll topk deg2rad frac heaviside logaddexp rad2deg xlogy
 """.split()  # noqa: SIM905
 FUNCTIONAL = """
     batch_norm elu gelu glu group_norm hardsigmoid hardswish hardtanh layer_norm leaky_relu
     mish mse_loss relu rms_norm silu softplus threshold
     avg_pool2d cross_entropy embedding instance_norm max_pool2d nll_loss pad pixel_shuffle pixel_unshuffle
+    celu hardshrink huber_loss prelu smooth_l1_loss softshrink
 """.split()  # noqa: SIM905
 CLAIMED = {"__getitem__", *NAMES, *(f"nn.functional.{name}" for name in FUNCTIONAL)}
 OPINFOS = [
@@ -66,7 +67,7 @@ WITHOUT_OPINFO = {
     prims.convert_element_type: lambda x, w: prims.convert_element_type(x, torch.float64),
 }
 FLOATS = (torch.float32, torch.bfloat16, torch.float16)
-EXACT = (torch.int64, torch.int32, torch.uint8, torch.bool)
+EXACT = (torch.int64, torch.int32, torch.int16, torch.uint8, torch.bool)
 # torch.testing's defaults, but for f32, where they are those of Inductor's OpInfo test.
 TOLERANCES = {torch.float32: (1.3e-5, 1.5e-5), torch.bfloat16: (1.6e-2, 1e-5), torch.float16: (1e-3, 1e-5)}
 DEVICE = os.environ.get("WAVEFUSE_TEST_TORCH_DEVICE", "cpu")
@@ -248,7 +249,7 @@ def test_all_samples(dtype):
                 failures.append(f"{label(op)}: {error!r:.1500}")
     claimed = packets(RULES) | packets(decompositions())
     missed = claimed - packets(reached) - WITHOUT_OPINFO.keys()
-    missed -= {getattr(aten, f"_foreach_{name}") for name in PLAIN}
+    missed -= {getattr(aten, f"_foreach_{name}") for name in PLAIN} | {torch.ops.wavefuse.dropout}
     print(f"\n{dtype}: {dict(tally)}; of {len(claimed)} operators, not reached:", *sorted(map(str, missed)))
     assert not failures, "\n".join(failures)
     elsewhere = ("bitwise", "_fused_rms_norm") if DEVICE == "cpu" else ("bitwise",)  # integers; a GPU

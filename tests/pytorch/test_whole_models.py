@@ -1,12 +1,13 @@
 """What models have besides maps and norms: each beside eager PyTorch, with its launches and bytes counted."""
 
 import copy
+import inspect
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-from wavefuse.torch_backend import Report, backend, products
+from wavefuse.torch_backend import Report, backend, dropout, modes, products
 
 
 def compiled(function, device="sim:gfx942", **settings):
@@ -184,3 +185,144 @@ def test_adamw_and_clipping_take_few_launches():
         results.append([(p, p.grad, optimizer.state[p]["exp_avg_sq"]) for p in parameters])
     torch.testing.assert_close(*results)
     assert not left(report) and launches(report) == [3, 2]
+
+
+# ---- Writes to slices ----
+
+
+def assign(cache, k):
+    cache[:, 5:6] = k * 2
+
+
+def accumulate(cache, k):
+    cache[1, 7:9] += k[0] * 2
+
+
+def append_and_read(cache, k):
+    before = cache[:, 5].sum()
+    cache[:, 5:6] = k * 2
+    cache[0, 9] = before
+    return cache[:, 4:10] + before
+
+
+def move(cache, k):
+    cache[:, 2:4] = cache[:, 4:6]
+    cache[:, 4:6] = k
+
+
+def return_old_values(cache, k):
+    old = cache[:, 5].clone()
+    cache[:, 5:6] = k
+    return old, cache[0, :8] * 2
+
+
+def at_a_changing_place(cache, k):
+    cache[:, k.shape[0] : k.shape[0] + 1] = k.sin()
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "write", [assign, accumulate, append_and_read, move, return_old_values, at_a_changing_place]
+)
+def test_a_write_to_a_slice_moves_only_that_slice(write, dynamic):
+    (run, report), cache, k = compiled(write, dynamic=dynamic), torch.randn(2, 512, 16), torch.randn(2, 1, 16)
+    ours = cache.clone()
+    torch.testing.assert_close((run(ours, k), ours), (write(cache, k), cache))
+    assert "slice_scatter" not in report.fused and "select_scatter" not in report.fused
+    if write in (assign, accumulate):
+        assert launches(report) == [1] and not left(report) and report.regions[0].bytes <= 3 * k.nbytes
+
+
+# ---- Graphs inside graphs ----
+
+
+def test_the_branches_of_cond_are_compiled():
+    def f(x):
+        return torch.cond(x.sum() > 0, lambda x: (x * 2).sin(), lambda x: x.exp() - 1, [x])
+
+    run, report = compiled(f, fullgraph=True)
+    for sign in (1, -1):
+        x = (torch.rand(3, 4) * sign).requires_grad_()
+        torch.testing.assert_close(with_gradients(run, [x]), with_gradients(f, [x]))
+    inner = [graph for name, graph in report.graphs if name.startswith("inner")]
+    assert len(inner) == 4 and all(region.programs for graph in inner for region in graph.regions)
+    assert report.coverage[0] == report.coverage[1]
+
+
+def test_a_nested_region_is_compiled_once():
+    block = torch.compiler.nested_compile_region(lambda x: (x * 2).sin() + x)
+    assert compare(lambda x: block(block(x)), torch.randn(5)).fused["sin"] == 1
+
+
+def test_the_body_of_a_loop_is_compiled():
+    def f(x):
+        return torch.while_loop(lambda x: x.sum() < 50, lambda x: (x.abs() * 2 + 1,), [x])[0]
+
+    assert compare(f, torch.randn(5)).fused["abs"] == 1
+
+
+# ---- Dropout and modes ----
+
+
+def test_dropout_follows_the_generator(monkeypatch):
+    def f(x):
+        return torch.stack([torch.native_dropout(x * 3, 0.25, True)[0] for _ in range(2)]) + 0
+
+    monkeypatch.setattr(dropout, "DEVICES", {"cpu"})
+    (run, report), x, state = compiled(f), torch.ones(64, 64, requires_grad=True), torch.get_rng_state()
+    first, second = run(x), run(x)
+    torch.set_rng_state(state)
+    assert torch.equal(run(x), first) and first.unique().tolist() == [0, 4]
+    for a, b in ((first[0], first[1]), (first, second), (first[0, 1:], first[0, :-1])):
+        assert abs(((a > 0) & (b > 0)).float().mean() - 0.75**2) < 0.03
+    assert torch.equal(torch.autograd.grad(first.sum(), x)[0], first.sum(0))
+    assert left(report) == ["randint"]
+
+
+def test_modes(monkeypatch):
+    from torch._inductor import cudagraph_trees
+
+    def capture(run, inputs, static, **settings):
+        inspect.signature(cudagraph_trees.cudagraphify).bind(run, inputs, static, **settings)
+        captures.append((len(static), settings["is_backward"]))
+        return run
+
+    captures: list[object] = []
+    monkeypatch.setattr(cudagraph_trees, "cudagraphify_impl", capture)
+    layer, x = torch.nn.LayerNorm(4), torch.randn(3, 4, requires_grad=True)
+    for mode in ("max-autotune", "reduce-overhead"):
+        run = torch.compile(layer, backend=backend, mode=mode)
+        torch.testing.assert_close(with_gradients(run, [x]), with_gradients(layer, [x]))
+        monkeypatch.setattr(modes, "_gpu", lambda _: 0)  # until now there was nothing to capture
+    assert captures == [(2, False), (4, True)]
+    with pytest.raises(Exception, match="reduce-overhead"):
+        torch.compile(layer, backend=backend, mode="fast")(x)
+
+
+# ---- Arguments that eager refuses ----
+
+REFUSED = {
+    "wide reflection": lambda x: F.pad(x, (4, 0, 0, 0), "reflect"),
+    "wide pooling margin": lambda x: F.max_pool2d(x, 2, 1, 2),
+    "divisor of zero": lambda x: F.avg_pool2d(x, 2, divisor_override=0),
+    "axis flipped twice": lambda x: x.flip(1, 1),
+    "shift without an axis": lambda x: x.roll((1, 2), 0),
+    "too few channels": lambda x: F.pixel_shuffle(x, 3),
+    "too many largest": lambda x: x.topk(5).values,
+    "large index tensor": lambda x: x.gather(0, x.new_zeros(1, 3, 4, 4).long()),
+    "one class weight": lambda x: F.nll_loss(x, x[:, 0].long(), x.new_ones(1)),
+    "short statistics": lambda x: F.batch_norm(x, x.new_ones(1), x.new_ones(1), training=True),
+    "short norm weight": lambda x: F.batch_norm(x, None, None, x.new_ones(1), training=True),
+    "corners of nearest": lambda x: F.interpolate(x, scale_factor=2, align_corners=True),
+    "foreach of two shapes": lambda x: torch._foreach_add([x], [x[..., :3]])[0],
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_what_eager_refuses_gives_no_result(case):
+    def f(x):
+        return (REFUSED[case](x * 2) + 1).sin()
+
+    for run in (f, compiled(f)[0]):
+        with pytest.raises((RuntimeError, ValueError)):
+            run(torch.zeros(2, 2, 4, 4))

@@ -2,14 +2,14 @@
 
 AOTAutograd gives forward and backward graphs of ATen operators. partition.py cuts each into regions,
 rewrite.py puts a call in a region's place, and region.py compiles it by the rules of operators.py,
-indexing.py, windows.py, norms.py and foreach.py. Before that, resizing.py, products.py and saving.py edit the graph.
+indexing.py, windows.py, norms.py and foreach.py. Before that, resizing.py, products.py, saving.py, dropout.py
+and writes.py edit the graph.
 checks.py, overlap.py, probe.py and rounding.py each keep a part of eager's behaviour that tracing would lose.
 """
 
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -24,9 +24,10 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from ..program import compile_flags
 from . import foreach, indexing, norms, windows  # noqa: F401 (they register their rules)
 from .checks import LASTING_CHECKS, keep_checks
+from .dropout import seed_dropouts
+from .modes import Captures, find_mode
 from .operators import decompositions
 from .overlap import Aliasing, guarded, in_pytorch, refused_write
-from .partition import update_in_place
 from .products import pad_products
 from .region import FallbackWarning, Settings
 from .report import Report
@@ -34,6 +35,7 @@ from .resizing import replace_interpolations
 from .rewrite import Rewrite
 from .rounding import split_training_step
 from .saving import save_less
+from .writes import update_in_place
 
 __all__ = ["FallbackWarning", "Report", "backend", "explain"]
 
@@ -46,32 +48,41 @@ def _split(joint: fx.GraphModule, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
     return split_training_step(joint, *args, **kwargs)
 
 
-def aot_arguments(options: Mapping[str, Any] | None, dry_run: bool = False) -> dict[str, Any]:
+def _edit(kind: str, graph: fx.Graph) -> None:
+    if kind == "inference":
+        pad_products(graph)
+    if kind != "backward":
+        seed_dropouts(graph)
+    update_in_place(graph)
+
+
+def aot_arguments(
+    options: Mapping[str, Any] | None, dry_run: bool = False, mode: str | None = None
+) -> dict[str, Any]:
     """What AOTAutograd needs to compile with us. After a dry run, the graphs run as they were."""
-    compile_options = dict(options or {})
+    autotunes, captures = find_mode(mode)
+    compile_options: dict[str, Any] = {"autotune": autotunes, **(options or {})}
     report = compile_options.pop("report", None)
     settings = Settings(compile_options.pop("device", None), compile_options)
     compile_flags(compile_options)
+    captured = Captures()
 
-    def compile_graph(kind: str, module: fx.GraphModule, _: Sequence[Any]) -> Any:
-        update_in_place(module.graph)
-        rewrite = Rewrite(module, settings, guarded=kind == "forward")
+    def compile_graph(kind: str, module: fx.GraphModule, examples: Sequence[Any]) -> Any:
+        _edit(kind, module.graph)
+        rewrite = Rewrite(module, settings, guarded=kind != "backward")
         if report is not None:
-            report.graphs.append((f"{kind} graph {len(report.graphs)}", rewrite))
+            report.add("backward" if kind == "backward" else "forward", rewrite)
         if dry_run:
             module.recompile()
             return make_boxed_func(module.forward)
+        run = captured.wrap(kind, module, examples, rewrite.function()) if captures else rewrite.function()
         # A backward pass may start inside a compiled function, whose Dynamo would trace into ours.
-        return torch._dynamo.disable(rewrite.function()) if kind == "backward" else rewrite.function()
-
-    def compile_inference(module: fx.GraphModule, examples: Sequence[Any]) -> Any:
-        pad_products(module.graph)
-        return compile_graph("forward", module, examples)
+        return torch._dynamo.disable(run) if kind == "backward" else run
 
     return {
         "fw_compiler": functools.partial(compile_graph, "forward"),
         "bw_compiler": torch._dynamo.disable(functools.partial(compile_graph, "backward")),
-        "inference_compiler": compile_inference,
+        "inference_compiler": functools.partial(compile_graph, "inference"),
         "partition_fn": _split,
         "decompositions": {**decompositions(), **LASTING_CHECKS},
         "keep_inference_input_mutations": True,
@@ -112,9 +123,7 @@ def backend(
     mode: str | None = None,
 ) -> Any:
     """`options` are device (for CPU tensors, such as "sim:gfx1151"), report, and those of Trace.compile."""
-    if mode:
-        warnings.warn(f"wavefuse ignores mode={mode!r}, which is Inductor's", stacklevel=1)
-    return _compile(module, examples, aot_arguments(options))
+    return _compile(module, examples, aot_arguments(options, mode=mode))
 
 
 def explain(

@@ -18,7 +18,7 @@ class Before:
     """Calling it puts a node just before `node`, in the same pass and checkpoint."""
 
     def __init__(self, node: fx.Node) -> None:
-        self.node, self._mode = node, tensors_of(node)[0].fake_mode  # type: ignore[attr-defined]
+        self.node, self._mode = node, tensors_of(node)[0].fake_mode
 
     def __call__(self, target: Any, *args: Any, **kwargs: Any) -> fx.Node:
         with self.node.graph.inserting_before(self.node):

@@ -111,8 +111,8 @@ def nll_loss(
 ) -> list[Tensor]:
     expect(x, FLOATS)
     expect(target, [i64])
-    if x.ndim == 1 or (weight is not None and weight.dtype is not x.dtype):
-        raise Unsupported("it has no batch, or weights of another dtype")
+    if x.ndim == 1 or (weight is not None and (weight.dtype, weight.shape) != (x.dtype, x.shape[1:2])):
+        raise Unsupported("it has no batch, or weights that do not fit")
     counts, wide = ops.ne(target, ignored), working(x.dtype)
     classes = _places(c, ops.where(counts, target, 0), x.shape[1])
     picked = ops.take_along(x, classes.reshape([x.shape[0], 1, *x.shape[2:]]), 1).reshape(target.shape)

@@ -34,6 +34,8 @@ DECOMPOSED = """
     mish_backward mse_loss mse_loss_backward nan_to_num native_dropout_backward native_group_norm
     native_group_norm_backward native_layer_norm_backward select_backward sigmoid_backward silu_backward
     slice_backward softplus softplus_backward stack tanh_backward threshold threshold_backward tril triu
+    _prelu_kernel _prelu_kernel_backward celu deg2rad frac hardshrink heaviside huber_loss huber_loss_backward
+    logaddexp rad2deg smooth_l1_loss smooth_l1_loss_backward softshrink xlogy
 """.split()  # noqa: SIM905
 STEPS: dict[Any, Rule] = {}  # our own decompositions
 

@@ -25,6 +25,7 @@ from .sizes import Symbols, Unsupported, formula, typical
 
 aten = torch.ops.aten
 STORE = aten.copy_.default
+OWN_BUFFER = "wavefuse_own_buffer"  # marks a view that PyTorch makes, and that a region takes as an input
 IN_PLACE = {
     aten.index_put.default: aten.index_put_.default,
     aten.index_copy.default: aten.index_copy_.default,
@@ -50,13 +51,13 @@ def _whole(node: fx.Node) -> fx.Node:
     return node.all_input_nodes[0] if node.target is operator.getitem else node
 
 
-def _aliases(node: fx.Node) -> list[fx.Node]:
-    return [node, *(alias for user in node.users if is_view(user) for alias in _aliases(user))]
+def aliases_of(node: fx.Node) -> list[fx.Node]:
+    return [node, *(alias for user in node.users if is_view(user) for alias in aliases_of(user))]
 
 
 def readers(node: fx.Node) -> list[fx.Node]:
     """What uses `node` or a view of it."""
-    return [user for alias in _aliases(node) for user in alias.users if not is_view(user)]
+    return [user for alias in aliases_of(node) for user in alias.users if not is_view(user)]
 
 
 def mutates(node: fx.Node) -> bool:
@@ -87,22 +88,6 @@ def eager_bytes(node: fx.Node) -> int:
     if node.target in CHECKED:
         operands[0] = min(operands[0], bytes_of(node))
     return bytes_of(node) + sum(operands)
-
-
-def update_in_place(graph: fx.Graph) -> None:
-    """AOTAutograd turns cache[index] = x into two copies of the whole cache. This turns it back."""
-    for store in graph.find_nodes(op="call_function", target=STORE):
-        target, update = store.args[:2]
-        if update.target not in IN_PLACE or update.args[0] is not target or store.users:
-            continue
-        sees_old_values = any(n > update and n is not store for n in readers(target))
-        reads_itself = (
-            any(n in _aliases(target) for n in update.all_input_nodes[1:]) or target in update.args[1:]
-        )
-        escapes = any(n.op == "output" or (mutates(n) and n is not store) for n in readers(update))
-        if not (sees_old_values or reads_itself or escapes):
-            update.target = IN_PLACE[update.target]
-            graph.erase_node(store)
 
 
 class Partition:
@@ -164,10 +149,12 @@ class Partition:
             if _whole(node) not in self.needs:
                 raise Unsupported("it picks a result of an operator that stays")
             return []
+        if node.meta.get(OWN_BUFFER):
+            raise Unsupported("a region takes this view as an input")
         if node.target is STORE:
             target = node.all_input_nodes[0]
-            aliases = _aliases(target)
-            if target.op != "placeholder" or node.users or any(alias in self.left for alias in aliases):
+            is_input = target.op == "placeholder" or target.meta.get(OWN_BUFFER)
+            if not is_input or node.users or any(alias in self.left for alias in aliases_of(target)[1:]):
                 raise Unsupported("its target has other names")
             if any(reader > node and reader.op != "output" for reader in readers(target)):
                 raise Unsupported("its target is read afterwards")

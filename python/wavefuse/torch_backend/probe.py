@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch import fx
 from torch._dispatch.python import no_python_dispatcher
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils import _pytree as pytree
@@ -23,6 +24,7 @@ from .sizes import typical
 _HUGE = 1 << 62
 _SIZES = {"size", "repeats", "normalized_shape", "pad"}
 _PLACES = {"start": 0, "end": 2, "step": 1, "index": 0}
+_passed: set[Any] = set()  # a model's layers ask the same questions
 
 
 def _few(size: Any) -> int:
@@ -68,6 +70,13 @@ def refusal(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[s
     return None
 
 
+def _kind(x: Any) -> Any:
+    """All that the trials take from an argument."""
+    if isinstance(x, torch.Tensor):
+        return x.dtype, x.device, [*map(_few, x.shape)]
+    return type(x), _extreme(x, False), _extreme(x, True)
+
+
 def operator_refusal(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str | None:
     """The same for an ATen operator, whose sizes and places must shrink with its tensors."""
 
@@ -77,4 +86,16 @@ def operator_refusal(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
         return [*map(_few, x)] if name in _SIZES else _PLACES.get(name, x)
 
     names = [argument.name for argument in target._schema.arguments]
-    return refusal(target, [*map(shrink, names, args)], {name: shrink(name, x) for name, x in kwargs.items()})
+    small = [*map(shrink, names, args)], {name: shrink(name, x) for name, x in kwargs.items()}
+    key = (
+        target,
+        repr(fx.node.map_aggregate(small, _kind)),
+        torch.get_default_dtype(),
+        torch.are_deterministic_algorithms_enabled(),
+    )
+    if key in _passed:
+        return None
+    found = refusal(target, *small)
+    if found is None:
+        _passed.add(key)
+    return found

@@ -36,7 +36,7 @@ def _is_by_columns(x: torch.Tensor) -> bool:
 
 def _extra(node: fx.Node) -> tuple[int, ...]:
     """What to add to the sides m, k and n. Only one along which memory runs needs it."""
-    a, b = (x.meta["val"] for x in node.args[-2:])  # type: ignore[union-attr]
+    a, b = (x.meta["val"] for x in node.args[-2:])
     if a.device.type not in DEVICES or a.dtype not in (torch.float16, torch.bfloat16):
         return ()
     sides = (*a.shape, b.shape[1])

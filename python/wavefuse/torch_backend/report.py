@@ -49,6 +49,12 @@ class Report:
 
     graphs: list[tuple[str, Rewrite]] = field(default_factory=list)
 
+    def add(self, kind: str, graph: Rewrite) -> None:
+        name = f"{kind} graph {len(self.graphs)}"
+        self.graphs.append((name, graph))
+        for body in graph.bodies.values():
+            self.add("inner", body)
+
     @property
     def regions(self) -> list[FusedRegion]:
         def describe(graph: str, region: Region) -> FusedRegion:

@@ -24,7 +24,6 @@ _RESIZES = {
 }
 
 
-@torch.library.custom_op("wavefuse::bicubic", mutates_args=())
 def _bicubic(
     x: torch.Tensor, size: list[int], corners: bool, down: float | None, across: float | None
 ) -> torch.Tensor:
@@ -33,19 +32,21 @@ def _bicubic(
     return y.contiguous(memory_format=suggest_memory_format(x))
 
 
-@_bicubic.register_fake
-def _(x: torch.Tensor, size: list[int], *_: Any) -> torch.Tensor:
+def _fake_bicubic(x: torch.Tensor, size: list[int], *_: Any) -> torch.Tensor:
     return x.new_empty([*x.shape[:2], *size]).contiguous(memory_format=suggest_memory_format(x))
 
 
-class _Resize(torch.autograd.Function):
+torch.library.custom_op("wavefuse::bicubic", _bicubic, mutates_args=()).register_fake(_fake_bicubic)
+
+
+class _Resize(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, resize: Any, gradient: Any) -> Any:
         ctx.gradient, ctx.shape = gradient, x.shape
         return resize(x)
 
     @staticmethod
-    def backward(ctx: Any, grad: torch.Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, grad: torch.Tensor) -> Any:
         return ctx.gradient(grad, ctx.shape), None, None
 
 
@@ -92,7 +93,7 @@ def _interpolate(
         )
 
     def bicubic(x: torch.Tensor) -> Any:
-        return _bicubic(x, resize(x).shape[2:], bool(align_corners), *scales)
+        return torch.ops.wavefuse.bicubic(x, resize(x).shape[2:], bool(align_corners), *scales)
 
     is_plain = mode in _RESIZES and not antialias and all(isinstance(s, int | float | None) for s in scales)
     # These need more of a gradient than the kernel gives.

@@ -17,6 +17,7 @@ from .sizes import ARITHMETIC, fold, formula
 aten = torch.ops.aten
 reinterpret = torch._C._dynamo.guards._reinterpret_tensor
 
+_CALLERS = {getattr(torch.ops.higher_order, name) for name in ("cond", "while_loop", "invoke_subgraph")}
 # The same operators through their hand-written bindings, which cost the host half as much as torch.ops.
 _QUICKER: dict[Any, Callable[..., Any]] = {
     aten.mm.default: torch.mm,
@@ -27,6 +28,14 @@ _QUICKER: dict[Any, Callable[..., Any]] = {
     aten.permute.default: torch.permute,
     aten.unsqueeze.default: torch.unsqueeze,
 }
+
+
+def _bodies(module: fx.GraphModule) -> list[str]:
+    """The graphs inside this one that are only ever called, and not looked into."""
+    attributes = module.graph.find_nodes(op="get_attr")
+    others = {n.target for n in attributes if any(user.target not in _CALLERS for user in n.users)}
+    is_graph = (n for n in attributes if isinstance(getattr(module, n.target, None), fx.GraphModule))
+    return [*dict.fromkeys(n.target for n in is_graph if n.target not in others)]
 
 
 def _regions(partition: Partition, settings: Settings) -> dict[int, list[Region]]:
@@ -52,6 +61,7 @@ class Rewrite:
         self._new: dict[fx.Node, Any] = {}
         self._certain = {*partition.fused, *(module.graph.find_nodes(op="placeholder") if guarded else ())}
         self._repeats: dict[Any, fx.Node] = {}
+        self.bodies = {name: Rewrite(getattr(module, name), settings) for name in _bodies(module)}
         for node in module.graph.nodes:
             if node.op in ("placeholder", "get_attr"):
                 self._new[node] = self._graph.node_copy(node)
@@ -65,13 +75,19 @@ class Rewrite:
     def function(self) -> Callable[[list[Any]], Any]:
         """It empties the list of its arguments, so that a backward pass frees tensors as it goes."""
         self._graph.set_codegen(fx.graph._BoxedCodeGen())
-        forward = fx.GraphModule(self._module, self._graph).forward
+        forward = self._new_module().forward
 
         def run(args: list[Any]) -> Any:
             return forward(args)
 
         run._boxed_call = True  # type: ignore[attr-defined]
         return run
+
+    def _new_module(self) -> fx.GraphModule:
+        module = fx.GraphModule(self._module, self._graph)
+        for name, body in self.bodies.items():
+            setattr(module, name, body._new_module())
+        return module
 
     def _value(self, node: fx.Node) -> Any:
         if node in self._new:

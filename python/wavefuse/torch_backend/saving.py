@@ -36,7 +36,7 @@ def save_less(graph: fx.Graph) -> None:
 
 def _forget_pooled(node: fx.Node) -> None:
     """The gradient of pooling needs only the layout of what was pooled."""
-    x = node.args[1].meta["val"]  # type: ignore[union-attr]
+    x = node.args[1].meta["val"]
     if all(isinstance(n, int) for n in (*x.shape, *x.stride())) and is_non_overlapping_and_dense_or_false(x):
         layout = Before(node)(
             aten.empty_strided.default, [*x.shape], [*x.stride()], dtype=x.dtype, device=x.device
