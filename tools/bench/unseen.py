@@ -57,229 +57,232 @@ def _standardised(x: Tensor, dims: tuple[int, ...]) -> Tensor:
 # ---- Language models ----
 
 
-@workload(6001, "bf16:n,2880 bf16:n,2880 bf16:2880")
-def gated_rmsnorm(x: Tensor, gate: Tensor, w: Tensor) -> Tensor:
-    return (_rms(x * nn.silu(gate)) * w).to(BF)
+@workload(5555, "bf16:n,3584 bf16:n,3584 bf16:3584 bf16:3584")
+def sandwich_norm(x: Tensor, r: Tensor, after: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
+    total = r + (_rms(x) * (1 + after.float())).to(BF)
+    return total, (_rms(total) * (1 + before.float())).to(BF)
 
 
-@workload(9000, "f16:n,1601 f16:n,1601 f16:1601 f16:1601")
-def residual_layernorm_odd(x: Tensor, r: Tensor, w: Tensor, b: Tensor) -> Tensor:
-    return nn.layer_norm(x + r, (1601,), w, b)
+@workload(21000, "f16:n,1153 f16:1153 f16:1153")
+def layernorm_then_gelu(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+    return nn.gelu(nn.layer_norm(x, (1153,), w, b))
 
 
-@workload(3000, "bf16:n,40,80 bf16:80")
-def head_norm_80(x: Tensor, w: Tensor) -> Tensor:
-    return (_rms(x) * (1 + w.float())).to(BF)
+@workload(2700, "bf16:n,48,112 bf16:n,48,112")
+def head_cosine(q: Tensor, k: Tensor) -> Tensor:
+    return (_rms(q) * _rms(k)).mean(-1)
 
 
-@workload(5000, "bf16:n,5760")
-def clamped_swiglu(x: Tensor) -> Tensor:
-    gate, up = x[:, ::2].clamp(max=7), x[:, 1::2].clamp(-7, 7)
-    return gate * torch.sigmoid(1.702 * gate) * (up + 1)
+@workload(4300, "bf16:n,9472")
+def geglu_halves(x: Tensor) -> Tensor:
+    gate, up = x.chunk(2, -1)
+    return nn.gelu(gate, approximate="tanh") * up
 
 
-@workload(4099, "bf16:n,6144 f32:6144")
-def smooth_int8(x: Tensor, smooth: Tensor) -> tuple[Tensor, Tensor]:
-    y = x * smooth
-    scale = y.abs().amax(-1, keepdim=True) / 127
-    return (y / scale).round().to(I8), scale
+@workload(5001, "bf16:n,5120")
+def group_fp8(x: Tensor) -> tuple[Tensor, Tensor]:
+    groups = x.float().unflatten(-1, (40, 128))
+    scale = groups.abs().amax(-1, keepdim=True).clamp_min(1e-4) / 448
+    return (groups / scale).clamp(-448, 448).to(FP8).flatten(1), scale
 
 
-@workload(6000, "bf16:n,4608")
-def tensor_amax_fp8(x: Tensor) -> tuple[Tensor, Tensor]:
-    return (x.float() * 16).clamp(-448, 448).to(FP8), x.abs().amax()
+@workload(7001, "f16:n,3200")
+def asymmetric_uint8(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    low, high = x.float().amin(-1, keepdim=True), x.float().amax(-1, keepdim=True)
+    return ((x - low) * (255 / (high - low))).round().to(U8), low, high
 
 
-@workload(300, "bf16:n,100277")
-def token_entropy(x: Tensor) -> Tensor:
-    logs = torch.log_softmax(x.float(), -1)
-    return -(logs.exp() * logs).sum(-1)
+@workload(410, "bf16:n,32003 bf16:n,32003")
+def distillation_loss(student: Tensor, teacher: Tensor) -> Tensor:
+    s, t = torch.log_softmax(student.float() / 2, -1), torch.log_softmax(teacher.float() / 2, -1)
+    return (t.exp() * (t - s)).sum(-1)
 
 
-@workload(48, "f32:n,262144")
-def softcap_softmax(x: Tensor) -> Tensor:
-    return torch.softmax(30 * torch.tanh(x / 30), -1)
+@workload(70, "bf16:n,201088")
+def z_loss(x: Tensor) -> Tensor:
+    return torch.logsumexp(x.float(), -1).square().mean()
 
 
-@workload(96, "f16:n,577,577 f16:577,577")
-def biased_softmax_577(x: Tensor, bias: Tensor) -> Tensor:
-    return torch.softmax(x * 0.125 + bias, -1)
+@workload(60, "bf16:n,700,700")
+def windowed_softmax(x: Tensor) -> Tensor:
+    at = torch.arange(700, device=x.device)
+    behind = at[:, None] - at
+    return torch.softmax(x.float().masked_fill((behind < 0) | (behind > 256), -math.inf), -1).to(BF)
 
 
-@workload(70000, "bf16:n,333 bf16:n,333")
-def softmax_gradient(grad: Tensor, y: Tensor) -> Tensor:
-    return (y * (grad.float() - (grad.float() * y).sum(-1, keepdim=True))).to(BF)
+@workload(8100, "bf16:n,1536 bf16:n,1536 bf16:1536")
+def layer_scale_gradient(grad: Tensor, x: Tensor, gamma: Tensor) -> tuple[Tensor, Tensor]:
+    return grad * gamma, (grad.float() * x).sum(0)
 
 
-@workload(12000, "bf16:n,1792 bf16:n,1792")
-def gelu_gradient_and_bias(grad: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
-    y = x.float()
-    slope = 0.5 * (1 + torch.erf(y * math.sqrt(0.5))) + y * torch.exp(-0.5 * y * y) / math.sqrt(2 * math.pi)
-    return (grad * slope).to(BF), (grad * slope).sum(0)
+@workload(3100, "bf16:n,4864 bf16:n,4864 bf16:n,4864")
+def swiglu_gradient(grad: Tensor, gate: Tensor, up: Tensor) -> tuple[Tensor, Tensor]:
+    s = torch.sigmoid(gate.float())
+    return (grad * up * s * (1 + gate * (1 - s))).to(BF), (grad * gate * s).to(BF)
 
 
-@workload(2500, "bf16:n,28,128 f32:n")
-def rope_from_positions(x: Tensor, position: Tensor) -> Tensor:
-    frequency = 1e6 ** (torch.arange(64, device=x.device) / -64)
-    angle = (position * 1000)[:, None, None] * frequency
-    a, b = x.chunk(2, -1)
-    return torch.cat((a * angle.cos() - b * angle.sin(), b * angle.cos() + a * angle.sin()), -1).to(BF)
+@workload(6100, "f16:n,20,96 f16:n,1,16 f16:n,1,16")
+def partial_rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    a, b, rest = x[..., :16], x[..., 16:32], x[..., 32:]
+    return torch.cat((a * cos - b * sin, b * cos + a * sin, rest), -1)
 
 
-@workload(97, "f16:n,510,768 f16:n,510")
-def masked_mean_pool(x: Tensor, scores: Tensor) -> Tensor:
-    mask = (scores > -1).float()[..., None]
-    return (x * mask).sum(1) / mask.sum(1).clamp_min(1)
+@workload(2300, "bf16:n,6,2048 f32:n,6 bf16:n,2048")
+def combine_experts(outputs: Tensor, weight: Tensor, shared: Tensor) -> Tensor:
+    weight = weight.abs() / weight.abs().sum(-1, keepdim=True)
+    return ((outputs * weight[..., None]).sum(1) + shared).to(BF)
 
 
-@workload(11008, "i8:n,4096 f16:n,64 f16:4096")
-def int8_group_matvec(w: Tensor, scale: Tensor, x: Tensor) -> Tensor:
-    return ((w.float().unflatten(-1, (64, 64)) * scale[..., None]).flatten(1) * x).sum(-1)
+@workload(9, "bf16:n,1333,18,104")
+def heads_first(x: Tensor) -> Tensor:
+    return (x * 104**-0.5).transpose(1, 2).contiguous()
 
 
-@workload(11, "bf16:n,1500,2560 bf16:4,2560")
-def causal_conv4(x: Tensor, w: Tensor) -> Tensor:
-    return nn.silu(x[:, :-3] * w[0] + x[:, 1:-2] * w[1] + x[:, 2:-1] * w[2] + x[:, 3:] * w[3])
+@workload(40, "f32:n,80,64,48 f32:n,80 f32:n,80,64 f32:n,48 f32:n,48")
+def state_space_step(state: Tensor, dt: Tensor, x: Tensor, b: Tensor, c: Tensor) -> tuple[Tensor, Tensor]:
+    step = nn.softplus(dt)[..., None, None]
+    state = state * torch.exp(-step) + step * x[..., None] * b[:, None, None]
+    return state, (state * c[:, None, None]).sum(-1)
 
 
-@workload(1900, "f32:n,24,6,96 f32:n,24,6")
-def merge_six_states(values: Tensor, lse: Tensor) -> Tensor:
-    return (values * torch.softmax(lse, -1)[..., None]).sum(2).to(BF)
+@workload(260_000, "f32:n,60")
+def router_balance(x: Tensor) -> Tensor:
+    return torch.softmax(x, -1).mean(0)
 
 
 # ---- Images and sound ----
 
 
-@workload(37, "u8:n,481,641,3 f32:3 f32:3")
-def image_to_planes(x: Tensor, mean: Tensor, scale: Tensor) -> Tensor:
-    return ((x / 255 - mean) * scale).permute(0, 3, 1, 2).to(HF).contiguous()
+@workload(15, "u8:n,719,1279,3")
+def luma(x: Tensor) -> Tensor:
+    return (0.299 * x[..., 0] + 0.587 * x[..., 1] + 0.114 * x[..., 2]).to(HF)
 
 
-@workload(9, "f16:n,3,1080,1350")
-def planes_to_image(x: Tensor) -> Tensor:
-    return ((x.float() / 2 + 0.5).clamp(0, 1) * 255).round().to(U8).permute(0, 2, 3, 1).contiguous()
+@workload(5, "f32:n,1001,1203,4 f32:n,1001,1203,3")
+def alpha_blend(front: Tensor, back: Tensor) -> Tensor:
+    alpha = front[..., 3:].sigmoid()
+    return front[..., :3] * alpha + back * (1 - alpha)
 
 
-@workload(120, "bf16:n,3,224,224")
-def patchify_14(x: Tensor) -> Tensor:
-    return (x * 2 - 1).view(-1, 3, 16, 14, 16, 14).permute(0, 2, 4, 1, 3, 5).reshape(-1, 256, 588)
+@workload(44, "f16:n,58,58,160")
+def merge_patches(x: Tensor) -> Tensor:
+    return torch.cat((x[:, ::2, ::2], x[:, 1::2, ::2], x[:, ::2, 1::2], x[:, 1::2, 1::2]), -1)
 
 
-@workload(24, "f16:n,192,57,61 f16:192,1,1")
-def channel_layernorm(x: Tensor, w: Tensor) -> Tensor:
-    return (_standardised(x, (1,)) * w).to(HF)
+@workload(30, "bf16:n,352,45,47 bf16:n,352")
+def excite_channels(x: Tensor, gate: Tensor) -> Tensor:
+    return x * torch.sigmoid(gate)[..., None, None]
 
 
-@workload(14, "f32:n,48,150,150")
-def instance_norm_leaky(x: Tensor) -> Tensor:
-    return nn.leaky_relu(_standardised(x, (2, 3)), 0.2)
+@workload(26, "f16:n,224,62,62")
+def spatial_attention_inputs(x: Tensor) -> tuple[Tensor, Tensor]:
+    return x.mean(1), x.amax(1)
 
 
-@workload(5, "bf16:n,640,72,56* bf16:640 bf16:640")
-def groupnorm_nhwc_640(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
-    return nn.group_norm(x, 32, w, b)
+@workload(6, "f16:n,384,88,104 f16:384 f16:384")
+def groupnorm_mish(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
+    return nn.mish(nn.group_norm(x, 24, w, b))
 
 
-@workload(96, "f16:n,144,35,35*")
-def batch_moments_nhwc(x: Tensor) -> Any:
-    return torch.var_mean(x.float(), (0, 2, 3))
+@workload(18, "f32:n,72,110,90* f32:n,72,1,1 f32:n,72,1,1")
+def adaptive_instance_norm(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+    return _standardised(x, (2, 3)) * scale + shift
 
 
-@workload(50, "bf16:n,28,28,512 bf16:512")
-def response_norm(x: Tensor, gamma: Tensor) -> Tensor:
-    energy = x.float().square().sum((1, 2), keepdim=True).sqrt()
-    return (gamma * x * (energy / (energy.mean(-1, keepdim=True) + 1e-6)) + x).to(BF)
+@workload(7, "f32:n,3,907,1111")
+def total_variation(x: Tensor) -> Tensor:
+    return (x[..., 1:] - x[..., :-1]).abs().mean() + (x[..., 1:, :] - x[..., :-1, :]).abs().mean()
 
 
-@workload(200, "f16:n,960,14,14")
-def global_average_pool(x: Tensor) -> Tensor:
-    return nn.hardswish(x).mean((2, 3))
+@workload(210, "f32:n,17,72,54")
+def keypoint_expectation(x: Tensor) -> Tensor:
+    weights = torch.softmax(x.flatten(2), -1)
+    return (weights * (torch.arange(72 * 54, device=x.device) % 54)).sum(-1)
 
 
-@workload(7, "f16:n,19,513,513")
-def segmentation_argmax(x: Tensor) -> Tensor:
-    return x.argmax(1)
+@workload(120_087, "f32:n,91 f32:n,91")
+def focal_loss(x: Tensor, truth: Tensor) -> Tensor:
+    signed = torch.where(truth > 2, x, -x)
+    return (torch.sigmoid(-signed).square() * nn.softplus(-signed)).sum()
 
 
-@workload(12, "f32:n,14,96,96,33 f32:n,14,96,96,33")
-def dice_loss(x: Tensor, truth: Tensor) -> Tensor:
-    p, t = torch.sigmoid(x), (truth > 0).float()
-    return 1 - 2 * (p * t).sum((2, 3, 4)) / (p.sum((2, 3, 4)) + t.sum((2, 3, 4)) + 1)
+@workload(52, "f16:n,1499,322")
+def glu_then_channels_first(x: Tensor) -> Tensor:
+    return nn.glu(x, -1).transpose(1, 2).contiguous()
 
 
-@workload(21, "f32:n,3001,201,2")
-def log_spectrogram(x: Tensor) -> Tensor:
-    return x.square().sum(-1).clamp_min(1e-10).log().transpose(1, 2).contiguous()
+@workload(110, "f32:n,1203,80")
+def cepstral_normalise(x: Tensor) -> Tensor:
+    return _standardised(x, (1,))
 
 
-@workload(6, "f16:n,384,12001 f16:384,1")
-def snake(x: Tensor, alpha: Tensor) -> Tensor:
-    return x + torch.sin(alpha * x).square() / (alpha.abs() + 0.5)
-
-
-@workload(5003, "f32:n,4 f32:3001,4")
-def box_overlap(a: Tensor, b: Tensor) -> Tensor:
-    sides = (torch.minimum(a[:, None, 2:], b[:, 2:]) - torch.maximum(a[:, None, :2], b[:, :2])).clamp_min(0)
-    return (sides[..., 0] * sides[..., 1]).amax(1)
+@workload(33, "f32:n,441001")
+def pre_emphasis_and_peak(x: Tensor) -> Tensor:
+    y = x[:, 1:] - 0.97 * x[:, :-1]
+    return y / y.abs().amax(-1, keepdim=True)
 
 
 # ---- Science and optimisers ----
 
 
-@workload(10007, "f32:n,3 f32:9001,3 f32:9001")
-def coulomb_potential(a: Tensor, b: Tensor, charge: Tensor) -> Tensor:
-    return (charge * torch.rsqrt((a[:, None] - b).square().sum(-1) + 0.01)).sum(1)
+@workload(6007, "f32:n,3 f32:n")
+def gravity(x: Tensor, mass: Tensor) -> Tensor:
+    d = x - x[:, None]
+    return (d * (mass[:, None] * torch.rsqrt(d.square().sum(-1, keepdim=True) + 0.1) ** 3)).sum(1)
 
 
-@workload(500_000, "f32:n,6 f32:50,6")
-def kmeans_assign(x: Tensor, centres: Tensor) -> Tensor:
-    return (x[:, None] - centres).square().sum(-1).argmin(1)
+@workload(30011, "f32:n,2 f32:2503,2")
+def kernel_density(x: Tensor, samples: Tensor) -> Tensor:
+    return torch.exp(-2 * (x[:, None] - samples).square().sum(-1)).mean(1)
 
 
-@workload(4_000_037, "f32:n,3")
-def unit_vectors(x: Tensor) -> Tensor:
-    return x / x.norm(dim=-1, keepdim=True)
+@workload(2_500_009, "f32:n,4 f32:n,4")
+def quaternion_blend(a: Tensor, b: Tensor) -> Tensor:
+    mixed = 0.7 * a + 0.3 * b * torch.sign((a * b).sum(-1, keepdim=True))
+    return mixed * torch.rsqrt(mixed.square().sum(-1, keepdim=True))
 
 
-@workload(1_000_003, "f64:n,3,3 f64:n,3")
-def rotate_vectors(m: Tensor, v: Tensor) -> Tensor:
-    return (m * v[:, None]).sum(-1)
+@workload(1_200_007, "f32:n,19 f32:19")
+def lattice_relaxation(f: Tensor, weight: Tensor) -> Tensor:
+    return f + 0.6 * (weight * f.sum(-1, keepdim=True) - f)
 
 
-@workload(4001, "f32:n,4003 f32:n,4003")
-def wave_step(u: Tensor, before: Tensor) -> Tensor:
-    centre = u[1:-1, 1:-1]
-    return (
-        2 * centre
-        - before[1:-1, 1:-1]
-        + 0.1 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4 * centre)
-    )
+@workload(203, "f64:n,201,205")
+def heat_step(u: Tensor) -> Tensor:
+    m = slice(1, -1)
+    around = u[2:, m, m] + u[:-2, m, m] + u[m, 2:, m] + u[m, :-2, m] + u[m, m, 2:] + u[m, m, :-2]
+    return 0.4 * u[m, m, m] + 0.1 * around
 
 
-@workload(9_000_011, "f64:n f64:n f64:n")
-def conjugate_gradient_update(r: Tensor, q: Tensor, m: Tensor) -> tuple[Tensor, Tensor]:
-    after = r - 0.37 * q
-    return after, (after * after * m).sum()
+@workload(7_000_003, "f32:n f32:n f32:n")
+def black_scholes(spot: Tensor, strike: Tensor, years: Tensor) -> Tensor:
+    s, k, width = spot.abs() + 1, strike.abs() + 1, 0.3 * (years.abs() + 0.1).sqrt()
+    d = (s / k).log() / width + width / 2
+    return (s * (1 + torch.erf(d * math.sqrt(0.5))) - k * (1 + torch.erf((d - width) * math.sqrt(0.5)))) / 2
 
 
-@workload(5000, "f32:n,5003 f32:n,1")
-def sinkhorn_columns(cost: Tensor, potential: Tensor) -> Tensor:
-    scores = (potential - cost) * 10
-    top = scores.amax(0)
-    return (scores - top).exp().sum(0).log() + top
+@workload(4507, "f64:n,3001 f64:3001 f64:n")
+def residual_norm(a: Tensor, x: Tensor, b: Tensor) -> Tensor:
+    return ((a * x).sum(-1) - b).square().sum().sqrt()
 
 
-@workload(700_001, "f32:n,29")
-def standardise_table(x: Tensor) -> Tensor:
-    return _standardised(x, (0,))
+@workload(1_500_001, "f32:n,13")
+def min_max_scale(x: Tensor) -> Tensor:
+    low = x.amin(0)
+    return (x - low) / (x.amax(0) - low)
 
 
-@workload(5120, "f32:n,3457")
-def adafactor_moments(grad: Tensor) -> tuple[Tensor, Tensor]:
-    squares = grad.square() + 1e-30
-    return squares.mean(1), squares.mean(0)
+@workload(3907, "f32:n,3907")
+def symmetrise(a: Tensor) -> Tensor:
+    return (a + a.T) / 2
 
 
-@workload(13_000_003, "bf16:n bf16:n f32:n")
-def lion_step(p: Tensor, grad: Tensor, m: Tensor) -> tuple[Tensor, Tensor]:
-    return (p * 0.999 - 1e-2 * torch.sign(0.9 * m + 0.1 * grad)).to(BF), 0.99 * m + 0.01 * grad
+@workload(6_000_011, "f32:n f32:n f32:n")
+def lamb_step(p: Tensor, m: Tensor, v: Tensor) -> Tensor:
+    update = m / (v.abs().sqrt() + 1e-3) + 0.01 * p
+    return p - 0.1 * update * (p.norm() / update.norm())
+
+
+@workload(1700, "f32:n,850,3,3 f32:n,1,1,1")
+def weight_norm(v: Tensor, gain: Tensor) -> Tensor:
+    return (v * gain * torch.rsqrt(v.square().sum((1, 2, 3), keepdim=True))).to(BF)
