@@ -17,6 +17,7 @@ from tools.bench import (
     everyday,
     gpu,
     kernels,
+    lines,
     model,
     page,
     products,
