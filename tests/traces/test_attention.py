@@ -18,7 +18,7 @@ from tools.harness.attention import Problem, rounded
 
 each_chip = pytest.mark.parametrize("chip", CHIPS)
 SAMPLED, IN_FULL = 2, 24  # problems of each grid
-QUICK_WORK, MOST_WORK = 1 << 28, 1 << 33  # multiply-adds, with rows counted in whole tiles
+QUICK_WORK, MOST_WORK = 1 << 28, 1 << 31  # multiply-adds, with few rows counted as many
 
 
 def ints(*values):
@@ -63,7 +63,7 @@ GRIDS = {
 
 
 def work_of(problem):
-    rows = [max(16, q * problem.heads // problem.kv_heads) for q, _ in problem.requests]
+    rows = [max(64, q * problem.heads // problem.kv_heads) for q, _ in problem.requests]
     return np.dot(rows, problem.lengths) * problem.kv_heads * 2 * problem.size
 
 
