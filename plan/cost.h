@@ -63,6 +63,6 @@ wf_demand wf_plan_demand(wf_schedule *s, const wf_plan *plan, int pass, wf_step_
 /* For one value of a pointwise op, on operands of `type`. */
 double wf_op_instructions(const wf_target *target, int op, wf_dtype type);
 /* The vector instructions that one value of the step takes. For a load or a store: to unpack or pack it. */
-double wf_step_instructions(const wf_target *target, const wf_plan *plan, uint32_t step);
+double wf_step_instructions(const wf_target *target, const wf_plan *plan, uint32_t number);
 
 #endif

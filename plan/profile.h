@@ -50,9 +50,9 @@ typedef struct {
 } wf_sweep;
 
 /* The bytes that one instruction moves for a thread. */
-double wf_access_width(const wf_profile *profile, uint32_t step, const wf_sweep *sweep);
+double wf_access_width(const wf_profile *profile, uint32_t number, const wf_sweep *sweep);
 /* Adds what `patches` such patches ask for one step, apart from memory's own traffic. */
-void wf_sweep_step(const wf_profile *profile, uint32_t step, const wf_sweep *sweep, double patches,
+void wf_sweep_step(const wf_profile *profile, uint32_t number, const wf_sweep *sweep, double patches,
                    wf_demand *demand);
 /* Adds memory's traffic for one step. `again` is how much more of it later passes fetch once more. */
 void wf_touch_step(const wf_profile *profile, uint32_t step, double again, wf_demand *demand);
