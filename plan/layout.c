@@ -16,6 +16,15 @@ bool wf_needs_index64(const wf_planner *p, wf_size bytes)
     return WF_SIZE_IS_DYNAMIC(bytes) ? p->request->index64 : bytes >= WF_NARROW_LIMIT;
 }
 
+void wf_widen_indices(wf_planner *p, wf_ref first, wf_size elements, int growth)
+{
+    wf_size allowed = wf_size_mul(p->sizes, elements, growth);
+    for (wf_primitive *prim = wf_prim(p, first); prim < p->graph.at + p->graph.count; prim++) {
+        wf_size bytes = wf_size_mul(p->sizes, prim->elements, wf_dtypes[prim->stored].bytes);
+        prim->index64 |= WF_SIZE_IS_DYNAMIC(bytes) && !wf_size_at_most(p->sizes, bytes, allowed);
+    }
+}
+
 static wf_layout layout_of(wf_sizes *sizes, const wf_buffer *buffer)
 {
     wf_layout layout = {.type = buffer->type};
@@ -65,7 +74,7 @@ wf_size wf_largest_extent(const wf_dag *dag, wf_sizes *sizes)
     for (uint32_t i = 0; i < dag->nodes.count; i++) {
         wf_size elements = wf_size_product(sizes, dag->nodes.at[i].shape, dag->nodes.at[i].rank);
         if (elements != latest)
-            largest = larger_dynamic(sizes, largest, wf_size_mul(sizes, elements, 8));
+            largest = larger_dynamic(sizes, largest, wf_size_mul(sizes, elements, WF_GROWTH));
         latest = elements;
         if (wf_reads_rows(dag->nodes.at[i].op)) {
             const wf_node *rows = &dag->nodes.at[dag->nodes.at[i].args[0]];
@@ -79,7 +88,8 @@ wf_size wf_largest_extent(const wf_dag *dag, wf_sizes *sizes)
             continue;
         const wf_node *index = &dag->nodes.at[result->index];
         const wf_tensor_type *table = &dag->buffers.at[result->buffer].type;
-        wf_size row_bytes = wf_size_mul(sizes, wf_size_product(sizes, table->shape + 1, table->rank - 1), 8);
+        wf_size width = wf_size_product(sizes, table->shape + 1, table->rank - 1);
+        wf_size row_bytes = wf_size_max(sizes, wf_size_mul(sizes, width, WF_GROWTH), WF_KEY_GROWTH);
         wf_size rows = wf_size_product(sizes, index->shape, index->rank);
         largest = larger_dynamic(sizes, largest, wf_size_mul(sizes, rows, row_bytes));
     }

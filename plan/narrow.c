@@ -7,17 +7,24 @@
 
 #include <math.h>
 
-enum { DEEPEST = 200 };
+/* Each selection of a value gets its own copy of the work behind it. */
+enum { DEEPEST = 200, MOST_SELECTIONS = 4 };
 
+/* What its users ask of a primitive. */
 typedef struct {
-    wf_ref selection, result;
-    int axis;
-} moved;
+    uint32_t users;
+    double selected; /* elements, or more than all unless every user is a selection along one axis */
+    int selected_axis;
+    wf_ref owner; /* the selected value whose selections all that is used of it follows from, or WF_NO_REF */
+    int axis;     /* its axis that they then run along */
+    bool pays;    /* it owns a reduction or a product */
+    wf_ref selection, narrowed; /* its copy for the latest selection */
+    int narrowed_axis;
+} usage;
 
 typedef struct {
     composer x;
-    wf_ref *owner; /* the selected value that all of a primitive's uses go through, or WF_NO_REF */
-    moved *memo;
+    usage *usages;
     wf_ref selection, root;
     wf_node how; /* the slice, or a gather with a flat index */
     wf_size length;
@@ -71,24 +78,25 @@ static int axis_of_operand(wf_planner *p, const wf_node *node, int number, int a
 static wf_ref narrowed(narrower *n, wf_ref ref, int axis, int depth)
 {
     wf_planner *p = n->x.p;
-    if (n->memo[ref].selection == n->selection && n->memo[ref].axis == axis)
-        return n->memo[ref].result;
+    usage *own = &n->usages[ref];
     wf_primitive prim = *wf_prim(p, ref);
-    int axes[WF_NODE_OPERANDS];
-    bool passes = prim.node.arity && n->owner[ref] == n->root && depth < DEEPEST;
-    for (int i = 0; i < prim.node.arity; i++) {
-        axes[i] = axis_of_operand(p, &prim.node, i, axis);
-        passes &= axes[i] != BLOCKED;
-    }
-    for (int i = 0; passes && i < prim.node.arity; i++)
-        if (axes[i] != UNTOUCHED)
-            prim.node.args[i] = narrowed(n, prim.node.args[i], axes[i], depth + 1);
     n->x.origin = prim.origin;
-    prim.node.shape = with_length(&n->x, &prim.node, axis, n->length);
-    wf_ref result =
-        passes ? wf_add_primitive(p, prim.node, prim.stored, prim.origin) : select_here(n, ref, axis);
-    n->memo[ref] = (moved){n->selection, result, axis};
-    return result;
+    if (own->selection == n->selection && own->narrowed_axis == axis)
+        return own->narrowed;
+    own->selection = n->selection;
+    own->narrowed_axis = axis;
+    if (own->owner != n->root || depth == DEEPEST)
+        return own->narrowed = select_here(n, ref, axis);
+    wf_node node = prim.node;
+    for (int i = 0; i < node.arity; i++) {
+        int its_axis = axis_of_operand(p, &prim.node, i, axis);
+        if (its_axis != UNTOUCHED)
+            node.args[i] = narrowed(n, node.args[i], its_axis, depth + 1);
+    }
+    node.shape = with_length(&n->x, &node, axis, n->length);
+    own->narrowed = wf_add_primitive(p, node, prim.stored, prim.origin);
+    wf_prim(p, own->narrowed)->index64 |= prim.index64 && WF_SIZE_IS_DYNAMIC(prim.elements);
+    return own->narrowed;
 }
 
 static void move_selection(narrower *n, wf_ref ref)
@@ -105,7 +113,10 @@ static void move_selection(narrower *n, wf_ref ref)
     }
     n->length = wf_prim(x->p, node.args[1])->elements;
     n->how.args[1] = reshaped(x, node.args[1], 1, &n->length);
-    wf_ref rows = narrowed(n, n->root, 0, 0);
+    wf_ref first = x->p->graph.count, rows = narrowed(n, n->root, 0, 0);
+    /* A launch may gather more rows than there are. */
+    if (!wf_size_at_most(x->p->sizes, n->length, node_of(x, n->root)->shape[0]))
+        wf_widen_indices(x->p, first, wf_prim(x->p, ref)->elements, WF_GROWTH);
     /* A row that does not exist is zeros, and not what zeros would have made. */
     x->origin = origin;
     wf_node flags = *node_of(x, n->root);
@@ -114,31 +125,56 @@ static void move_selection(narrower *n, wf_ref ref)
     replace(x, ref, ternary(x, WF_OP_WHERE, exists, rows, constant(x, node.dtype, 0)));
 }
 
+/* Several selections would each read a product's other operand again. */
+static bool lets_pass(const narrower *n, wf_ref ref)
+{
+    const wf_node *node = node_of(&n->x, ref);
+    const usage *own = &n->usages[ref];
+    if (own->owner == WF_NO_REF || (node->op == WF_OP_MATMUL && n->usages[own->owner].users > 1))
+        return false;
+    for (int i = 0; i < node->arity; i++)
+        if (axis_of_operand(n->x.p, node, i, own->axis) == BLOCKED)
+            return false;
+    return node->arity;
+}
+
+/* Once all users of the primitive have been visited. */
+static void find_owner(narrower *n, wf_ref ref)
+{
+    wf_planner *p = n->x.p;
+    const wf_node *node = node_of(&n->x, ref);
+    usage *own = &n->usages[ref];
+    double elements = (double)wf_typical(p->schedule, wf_prim(p, ref)->elements);
+    if (!own->users) {
+        own->owner = WF_NO_REF;
+    } else if (own->users <= MOST_SELECTIONS && 2 * own->selected <= elements) {
+        own->owner = ref;
+        own->axis = own->selected_axis;
+    }
+    if (!lets_pass(n, ref))
+        own->owner = WF_NO_REF;
+    else if (wf_reduces(node->op) || node->op == WF_OP_MATMUL)
+        n->usages[own->owner].pays = true;
+    for (int i = 0; i < node->arity; i++) {
+        usage *arg = &n->usages[node->args[i]];
+        int axis = own->owner == WF_NO_REF ? BLOCKED : axis_of_operand(p, node, i, own->axis);
+        bool is_first = !arg->users++, agrees = is_first || (arg->owner == own->owner && arg->axis == axis);
+        bool selects = i == 0 && is_selection(node) && (is_first || arg->selected_axis == node->axis);
+        arg->owner = axis >= 0 && agrees ? own->owner : WF_NO_REF;
+        arg->axis = axis;
+        arg->selected += selects ? elements : INFINITY;
+        arg->selected_axis = node->axis;
+    }
+}
+
 void wf_narrow_selections(wf_planner *p)
 {
-    uint32_t count = p->graph.count;
-    narrower n = {.x.p = p, .owner = WF_NEW(p->arena, wf_ref, count), .memo = WF_NEW(p->arena, moved, count)};
-    double *selected =
-        WF_NEW(p->arena, double, count); /* elements, or more than all if any user is no selection */
-    uint32_t *seen = WF_NEW(p->arena, uint32_t, count);
-    bool *pays = WF_NEW(p->arena, bool, count);
-    for (uint32_t i = p->order.count; i-- > 0;) {
-        wf_ref ref = p->order.at[i];
-        const wf_primitive *prim = wf_prim(p, ref);
-        double elements = (double)wf_typical(p->schedule, prim->elements);
-        if (!seen[ref] || 2 * selected[ref] <= elements)
-            n.owner[ref] = seen[ref] ? ref : WF_NO_REF;
-        if (n.owner[ref] != WF_NO_REF && (wf_reduces(prim->node.op) || prim->node.op == WF_OP_MATMUL))
-            pays[n.owner[ref]] = true;
-        for (int a = 0; a < prim->node.arity; a++) {
-            wf_ref arg = prim->node.args[a];
-            selected[arg] += a == 0 && is_selection(&prim->node) ? elements : INFINITY;
-            n.owner[arg] = !seen[arg]++ || n.owner[arg] == n.owner[ref] ? n.owner[ref] : WF_NO_REF;
-        }
-    }
+    narrower n = {.x.p = p, .usages = WF_NEW(p->arena, usage, p->graph.count)};
+    for (uint32_t i = p->order.count; i-- > 0;)
+        find_owner(&n, p->order.at[i]);
     for (uint32_t i = p->order.count; i-- > 0;) {
         const wf_node *node = &wf_prim(p, p->order.at[i])->node;
-        if (is_selection(node) && pays[node->args[0]])
+        if (is_selection(node) && n.usages[node->args[0]].pays)
             move_selection(&n, p->order.at[i]);
     }
 }

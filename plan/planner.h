@@ -119,8 +119,11 @@ static inline wf_size wf_inner_length(wf_planner *p, const wf_node *node)
 /* layout.c */
 /* So many elements of a block type, as so many of its wf_bits_dtype. */
 wf_size wf_in_units(wf_sizes *sizes, wf_dtype dtype, wf_size elements);
-/* wf_largest_extent allows so many bytes of workspace for each element of a row that is scanned or ranked. */
-enum { WF_ROW_GROWTH = 32 };
+/* wf_largest_extent allows so many bytes of workspace for each element of any node, for each key of an
+ * indexed store, and for each element of a row that is scanned or ranked. */
+enum { WF_GROWTH = 8, WF_KEY_GROWTH = 16, WF_ROW_GROWTH = 32 };
+/* Gives 64-bit indices to the primitives from `first` on that might outgrow such an allowance. */
+void wf_widen_indices(wf_planner *p, wf_ref first, wf_size elements, int growth);
 bool wf_needs_index64(const wf_planner *p, wf_size bytes);
 void wf_read_layouts(wf_planner *p);
 

@@ -76,7 +76,7 @@ static bool results_meet(const wf_planner *p, wf_ref first, wf_ref second)
             wf_op_row(prim->node.op)->kind == WF_CLASS_POINTWISE || prim->node.op == WF_OP_RESHAPE;
         from[ref - first] = ref == second ? SECOND : 0;
         for (int i = 0; i < prim->node.arity && in_place && prim->users; i++)
-            if (prim->node.args[i] >= first)
+            if (prim->node.args[i] >= first && prim->node.args[i] < ref) /* a rewrite may add later ones */
                 from[ref - first] |= from[prim->node.args[i] - first];
         if (from[ref - first] == (FIRST | SECOND))
             return true;

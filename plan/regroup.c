@@ -158,8 +158,10 @@ static bool recentre(composer *x, wf_ref ref, const void *plan)
     terms = squares ? under_views(x, node_of(x, terms)->args[0], &passed) : terms;
     wf_node distance = *node_of(x, terms);
     if (outer_op(node.op) != WF_OP_SUM || wf_dtypes[node.dtype].kind != WF_KIND_FLOAT ||
-        distance.op != WF_OP_SUB || !subtracts_per_row(plan, terms) ||
-        wf_prim(x->p, distance.args[1])->fused.after == plan)
+        distance.op != WF_OP_SUB || !subtracts_per_row(plan, terms))
+        return false;
+    const wf_plan *awaited = wf_prim(x->p, distance.args[1])->fused.after;
+    if (!awaited || awaited == plan)
         return false;
     wf_ref values = through_views(x, distance.args[0], &distance, &passed), zero = constant(x, node.dtype, 0);
     wf_ref m = sliced(x, through_views(x, distance.args[1], &distance, &passed), node.axis, 0, 1, 1);

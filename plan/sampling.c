@@ -187,12 +187,7 @@ wf_ref wf_expand_row(composer *x, wf_node node)
 {
     if (node.op == WF_OP_UNIFORM)
         return wf_uniform_numbers(x, &node);
-    wf_planner *p = x->p;
-    wf_size allowed = wf_size_mul(p->sizes, wf_prim(p, node.args[0])->elements, WF_ROW_GROWTH);
-    wf_ref first = p->graph.count, result = expand(x, node);
-    for (wf_primitive *prim = wf_prim(p, first); prim < p->graph.at + p->graph.count; prim++) {
-        wf_size bytes = wf_size_mul(p->sizes, prim->elements, wf_dtypes[prim->stored].bytes);
-        prim->index64 |= WF_SIZE_IS_DYNAMIC(bytes) && !wf_size_at_most(p->sizes, bytes, allowed);
-    }
+    wf_ref first = x->p->graph.count, result = expand(x, node);
+    wf_widen_indices(x->p, first, wf_prim(x->p, node.args[0])->elements, WF_ROW_GROWTH);
     return result;
 }

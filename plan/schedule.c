@@ -59,7 +59,7 @@ static wf_status try_rewrite(wf_planner *p, trials *t, rewrite apply, const wf_p
 {
     const double CLEAR_GAIN = 0.05;
     wf_schedule *s = p->schedule, before = *s;
-    uint32_t count = p->graph.count;
+    wf_planner earlier = *p;
     p->allowance = 0;
     *kept = rewrite_plans(p, apply, like);
     if (!*kept)
@@ -74,8 +74,9 @@ static wf_status try_rewrite(wf_planner *p, trials *t, rewrite apply, const wf_p
         save_graph(p, t);
         return WF_OK;
     }
-    memcpy(p->graph.at, t->graph, count * sizeof *t->graph);
-    p->graph.count = count;
+    p->graph.count = earlier.graph.count;
+    memcpy(p->graph.at, t->graph, p->graph.count * sizeof *t->graph);
+    p->order = earlier.order;
     s->plans = before.plans;
     s->temporaries = before.temporaries;
     return WF_OK;

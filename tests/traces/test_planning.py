@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.traces.suite import report_of
+from tests.traces.suite import TRACES, command, report_of
 
 
 def test_many_dynamic_temporaries_add_up_to_one_workspace():
@@ -84,3 +84,57 @@ def test_squared_distances_that_do_not_wait_for_their_centre(device, centre):
         d = x.astype(np.float64) - centre
         assert_allclose(got["squares"].ravel(), (d * d).sum((0, 2)), rtol=1e-5)
         assert_allclose(got["distances"].ravel(), d.sum((0, 2)), rtol=1e-5)
+
+
+def test_a_selection_does_not_follow_a_value_along_every_axis(device):
+    lines = ["a = input i32[4, 4, 4, 32]", "x0 = reshape(sum(a), [4, 4, 4])"]
+    for i in range(16):
+        lines += [f"x{i + 1} = add(add(permute(x{i}, [1, 2, 0]), x{i}), permute(x{i}, [2, 0, 1]))"]
+    report = device.run("\n".join([*lines, "output y = slice(x16, axis=0, stop=1)"]), "--check")
+    assert report["check"] == "passed"
+    assert len(report["launches"]) <= 17
+
+
+@pytest.mark.parametrize("count", [2, 64])
+def test_several_slices_of_a_product_read_its_weights_once(count):
+    lines = ["x = input bf16[128, 1024]", "w = input bf16[1024, 1024]", "y = matmul(rmsnorm(x), w)"]
+    lines += [f"output y{i} = slice(y, axis=0, start={i}, stop={i + 1})" for i in range(count)]
+    steps = report_of("jitdump", "\n".join(lines), "--show", "steps")["steps"]
+    assert steps.count("= product") == 1
+
+
+def test_a_gather_that_moves_may_take_more_rows_than_there_are():
+    """At m = 2^20 the gathered rows have 2^32 elements, though no tensor of the trace is large."""
+    text = "dim m = 4\nx = input f32[4096, 4096]\ni = input i32[m]\noutput y = gather(max(x), i)"
+    assert "index64" in report_of("jitdump", text, "--show", "steps")["steps"]
+    text = text.replace("max(x)", "softmax(x)")
+    assert "index64" not in report_of("jitdump", text, "--show", "steps")["steps"]
+
+
+def test_products_that_share_an_operand_beside_a_selection_that_moved_far():
+    lines = [
+        "x = input f32[16, 64]",
+        "t0 = input f32[16, 64]",
+        "v = input f32[64, 64]",
+        "w = input f32[64, 64]",
+    ]
+    lines += ["g = matmul(x, v)", "first = slice(sum(x), axis=0, stop=1)", "u = matmul(x, w)"]
+    lines += ["output y = mul(mul(g, first), u)"] + [f"t{i + 1} = layernorm(t{i})" for i in range(1500)]
+    assert report_of("jitdump", "\n".join([*lines, "output t1500"]))["launches"]
+
+
+def test_distances_from_a_given_centre_are_summed_as_they_are(device):
+    """The batch statistics beside them are recentred, which would make these whole numbers round."""
+    text = """x = input f32[40, 5, 784]
+        y = input f32[40, 5, 784]
+        d = sub(x, mean(mean(x), axis=0))
+        output variance = sum(sum(mul(d, d)), axis=0)
+        output count = sum(sub(y, 1))"""
+    x, y = np.random.default_rng(0).integers(0, 3, (2, 40, 5, 784)).astype(np.float32)
+    got = device.compute(text, "--compute-units=2", x=x, y=y)
+    assert_array_equal(got["count"], (y - 1).sum(-1, keepdims=True))
+
+
+def test_a_rewrite_that_is_given_up_leaves_nothing_in_the_report():
+    text = command("jitdump", TRACES / "planning/typical_below_zero.trace").stdout
+    assert "a cast of v = input" in text
