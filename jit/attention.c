@@ -106,13 +106,14 @@ static void check_dense(const call *c)
 static wf_ref sliced(wf_recorder *r, wf_ref list, wf_size start, wf_size stop)
 {
     wf_value value = wf_value_of(r, list);
-    wf_step step = {WF_OP_SLICE, .count = 1, .operands = &value, .start = start, .stop = stop, .step = 1};
+    wf_recording step = {WF_OP_SLICE,    .count = 1,   .operands = &value,
+                         .start = start, .stop = stop, .step = 1};
     return (wf_ref)wf_rule_view(r, &step);
 }
 
 static wf_ref applied(wf_recorder *r, wf_opcode op, wf_ref a, wf_value b)
 {
-    wf_step step = {op, .count = 2, .operands = (wf_value[]){wf_value_of(r, a), b}};
+    wf_recording step = {op, .count = 2, .operands = (wf_value[]){wf_value_of(r, a), b}};
     return (wf_ref)wf_rule_pointwise(r, &step);
 }
 
@@ -124,7 +125,7 @@ static void derive_lengths(call *c, wf_size bounds)
         refuse(c, WF_ERR_SHAPE, WF_KV_START, "without kv_len it must be as long as q_start");
     wf_ref starts = sliced(r, c->args[WF_KV_START], 0, wf_size_sub(r->dag.sizes, bounds, 1));
     wf_ref ends = sliced(r, c->args[WF_KV_START], 1, bounds);
-    wf_step size = {WF_OP_SIZE, .start = has(c, WF_PAGES) ? arg(c, WF_K)->shape[1] : 1};
+    wf_recording size = {WF_OP_SIZE, .start = has(c, WF_PAGES) ? arg(c, WF_K)->shape[1] : 1};
     wf_ref counts = applied(r, WF_OP_SUB, ends, wf_value_of(r, starts));
     c->args[WF_KV_LEN] = applied(r, WF_OP_MUL, counts, wf_rule_leaf(r, &size));
 }
@@ -185,7 +186,7 @@ static void settle_numbers(call *c)
 
 /* ---- The rules ---- */
 
-static wf_ref attention(wf_recorder *r, const wf_step *step)
+static wf_ref attention(wf_recorder *r, const wf_recording *step)
 {
     call c = {.r = r};
     for (int i = 0; i < WF_ATTENTION_OPERANDS; i++)
@@ -224,7 +225,7 @@ static wf_ref lse(wf_recorder *r, wf_ref ref)
     return wf_intern(r, node);
 }
 
-uint64_t wf_rule_attention(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_attention(wf_recorder *r, const wf_recording *step)
 {
     return wf_value_of(r, step->op == WF_OP_ATTENTION ? attention(r, step)
                                                       : lse(r, wf_ref_of(r, step->operands[0])));
@@ -232,7 +233,7 @@ uint64_t wf_rule_attention(wf_recorder *r, const wf_step *step)
 
 /* ---- The calls of wavefuse.h ---- */
 
-static uint64_t refuse_options(wf_recorder *r, const wf_step *step)
+static uint64_t refuse_options(wf_recorder *r, const wf_recording *step)
 {
     (void)step;
     wf_refuse(r, WF_ERR_ARGUMENT, "set the `size` of the options to sizeof(wf_attention_options)");
@@ -247,10 +248,11 @@ wf_value wf_attention(wf_trace *t, wf_value q, wf_value k, wf_value v, const wf_
     wf_value softcap = o.softcap != 0 ? wf_float(t, o.softcap) : WF_NO_VALUE;
     wf_value operands[] = {q,      k,      v,      o.scale,   causal,     o.window, softcap,
                            o.bias, o.mask, o.sink, o.q_start, o.kv_start, o.kv_len, o.pages};
-    return wf_record_op(t, &(wf_step){WF_OP_ATTENTION, .count = WF_ATTENTION_OPERANDS, .operands = operands});
+    return wf_record_op(
+        t, &(wf_recording){WF_OP_ATTENTION, .count = WF_ATTENTION_OPERANDS, .operands = operands});
 }
 
 wf_value wf_attention_lse(wf_trace *t, wf_value o)
 {
-    return wf_record_op(t, &(wf_step){WF_OP_ATTENTION_LSE, .count = 1, .operands = &o});
+    return wf_record_op(t, &(wf_recording){WF_OP_ATTENTION_LSE, .count = 1, .operands = &o});
 }

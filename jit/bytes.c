@@ -57,7 +57,7 @@ static wf_ref dequantize(wf_recorder *r, wf_ref x)
     return add_node(r, WF_OP_DEQUANTIZE, x, &type);
 }
 
-uint64_t wf_rule_bytes(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_bytes(wf_recorder *r, const wf_recording *step)
 {
     if (step->count != 1 || !step->operands || step->attribute) /* by way of wf_call */
         wf_refuse(r, WF_ERR_ARGUMENT, "it takes one operand and no attribute");

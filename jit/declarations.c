@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-uint64_t wf_rule_dim(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_dim(wf_recorder *r, const wf_recording *step)
 {
     wf_symbol *symbol = wf_add_symbol(r, step->name, WF_NO_REF);
     if (r->dag.dims.count == WF_MAX_DIMS)
@@ -22,7 +22,7 @@ uint64_t wf_rule_dim(wf_recorder *r, const wf_step *step)
     return (uint64_t)wf_stamp_size(r, symbol->dim);
 }
 
-uint64_t wf_rule_size_op(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_size_op(wf_recorder *r, const wf_recording *step)
 {
     if (step->op == WF_OP_FLOORDIV && step->stop == 0)
         wf_refuse(r, WF_ERR_ARGUMENT, "division by zero");
@@ -30,19 +30,19 @@ uint64_t wf_rule_size_op(wf_recorder *r, const wf_step *step)
     return (uint64_t)wf_stamp_size(r, wf_size_apply(r->dag.sizes, step->op, a, b));
 }
 
-uint64_t wf_rule_require(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_require(wf_recorder *r, const wf_recording *step)
 {
     wf_require(r, step->start, step->stop, "the trace has a condition on its dims");
     return 0;
 }
 
-uint64_t wf_rule_name(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_name(wf_recorder *r, const wf_recording *step)
 {
     wf_add_symbol(r, step->name, wf_ref_of(r, step->operands[0]));
     return 0;
 }
 
-uint64_t wf_rule_label(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_label(wf_recorder *r, const wf_recording *step)
 {
     wf_ref value = wf_ref_of(r, step->operands[0]);
     wf_insist(r, wf_check_name(step->name));
@@ -63,7 +63,7 @@ static void check_room(wf_recorder *r, uint32_t count, const char *what)
         wf_refuse(r, WF_ERR_LIMIT, "a trace may have %d %s; split it", WF_MAX_DECLARATIONS, what);
 }
 
-uint64_t wf_rule_scalar(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_scalar(wf_recorder *r, const wf_recording *step)
 {
     wf_check_plain(r, step->dtype);
     check_room(r, r->dag.scalars.count, "scalars");
@@ -132,7 +132,7 @@ static wf_buffer *add_buffer(wf_recorder *r, const char *name, const wf_tensor_t
     return buffer;
 }
 
-uint64_t wf_rule_input(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_input(wf_recorder *r, const wf_recording *step)
 {
     wf_check_dtype(r, step->dtype);
     wf_tensor_type type = wf_given_shape(r, step->dtype, step);
@@ -205,7 +205,7 @@ static _Noreturn void refuse_stored_output(wf_recorder *r, const char *name)
               "'%s' would name both an output and a stored input; give the output another name", name);
 }
 
-uint64_t wf_rule_output(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_output(wf_recorder *r, const wf_recording *step)
 {
     wf_ref value = wf_ref_of(r, step->operands[0]);
     wf_symbol *symbol = step->name ? wf_find_symbol(r, step->name) : NULL;
@@ -230,7 +230,7 @@ uint64_t wf_rule_output(wf_recorder *r, const wf_step *step)
 }
 
 /* The operands are the input, the value, and perhaps an index. With the op `add`, the store adds. */
-uint64_t wf_rule_store(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_store(wf_recorder *r, const wf_recording *step)
 {
     wf_ref target = wf_ref_of(r, step->operands[0]), value = wf_ref_of(r, step->operands[1]);
     wf_ref index = step->count > 2 ? wf_ref_of(r, step->operands[2]) : WF_NO_REF;

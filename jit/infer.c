@@ -126,7 +126,7 @@ static wf_ref through_i64(wf_recorder *r, wf_node node, wf_dtype dtype)
     return wf_cast_node(r, wf_fold(r, node), dtype);
 }
 
-uint64_t wf_rule_pointwise(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_pointwise(wf_recorder *r, const wf_recording *step)
 {
     if (step->op == WF_OP_CAST)
         return wf_value_of(r, wf_cast_node(r, wf_ref_of(r, step->operands[0]), step->dtype));
@@ -147,7 +147,7 @@ uint64_t wf_rule_pointwise(wf_recorder *r, const wf_step *step)
 
 /* ---- Reductions and norms ---- */
 
-uint64_t wf_rule_reduction(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_reduction(wf_recorder *r, const wf_recording *step)
 {
     wf_node node = {.op = step->op};
     add_operand(r, &node, wf_ref_of(r, step->operands[0]));
@@ -165,7 +165,7 @@ uint64_t wf_rule_reduction(wf_recorder *r, const wf_step *step)
     return wf_value_of(r, wf_intern(r, node));
 }
 
-uint64_t wf_rule_norm(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_norm(wf_recorder *r, const wf_recording *step)
 {
     wf_node node = {.op = step->op};
     add_operand(r, &node, wf_ref_of(r, step->operands[0]));
@@ -230,7 +230,7 @@ static wf_tensor_type ask_intrinsic(wf_recorder *r, const wf_node *node)
     return result;
 }
 
-uint64_t wf_rule_call(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_call(wf_recorder *r, const wf_recording *step)
 {
     const wf_intrinsic *intrinsic = find_intrinsic(r, step->name);
     const wf_intrinsic *longer = wf_longer_form(intrinsic);

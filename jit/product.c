@@ -20,7 +20,7 @@ static wf_dtype operand_dtype(wf_recorder *r, const wf_node *a, const wf_node *b
     return dtype;
 }
 
-uint64_t wf_rule_product(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_product(wf_recorder *r, const wf_recording *step)
 {
     wf_node node = {.op = WF_OP_MATMUL, .arity = 2};
     for (int i = 0; i < 2; i++)

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-wf_value wf_record_op(wf_trace *t, const wf_step *step)
+wf_value wf_record_op(wf_trace *t, const wf_recording *step)
 {
     static wf_rule *const rules[] = {[WF_CLASS_LEAF] = wf_rule_leaf,
                                      [WF_CLASS_POINTWISE] = wf_rule_pointwise,
@@ -18,32 +18,33 @@ wf_value wf_record_op(wf_trace *t, const wf_step *step)
     return wf_record(t, wf_ops[step->op].name, rules[wf_ops[step->op].kind], step);
 }
 
-#define RECORD(t, opcode, ...) wf_record_op(t, &(wf_step){.op = (opcode), __VA_ARGS__})
+#define RECORD(t, opcode, ...) wf_record_op(t, &(wf_recording){.op = (opcode), __VA_ARGS__})
 
 /* ---- Leaves ---- */
 
 wf_size wf_dim(wf_trace *t, const char *name, int64_t default_value)
 {
-    return (wf_size)wf_record(t, "dim", wf_rule_dim, &(wf_step){.name = name, .number.i = default_value});
+    return (wf_size)wf_record(t, "dim", wf_rule_dim,
+                              &(wf_recording){.name = name, .number.i = default_value});
 }
 
 wf_size wf_size_op(wf_trace *t, wf_op op, wf_size a, wf_size b)
 {
-    wf_step step = {.op = wf_op_name(op) ? (wf_opcode)op : WF_OP_COUNT, .start = a, .stop = b};
+    wf_recording step = {.op = wf_op_name(op) ? (wf_opcode)op : WF_OP_COUNT, .start = a, .stop = b};
     return (wf_size)wf_record(t, "size", wf_rule_size_op, &step);
 }
 
 wf_value wf_input(wf_trace *t, const char *name, wf_dtype dtype, int rank, const wf_size *shape,
                   const wf_size *strides)
 {
-    wf_step step = {.name = name, .dtype = dtype, .rank = rank, .shape = shape, .strides = strides};
+    wf_recording step = {.name = name, .dtype = dtype, .rank = rank, .shape = shape, .strides = strides};
     return wf_record(t, "input", wf_rule_input, &step);
 }
 
 wf_value wf_scalar(wf_trace *t, const char *name, wf_dtype dtype, wf_number default_value)
 {
     return wf_record(t, "scalar", wf_rule_scalar,
-                     &(wf_step){.name = name, .dtype = dtype, .number = default_value});
+                     &(wf_recording){.name = name, .dtype = dtype, .number = default_value});
 }
 
 wf_value wf_float(wf_trace *t, double value)
@@ -69,7 +70,7 @@ static const char *function_for(wf_op op)
     return wf_ops[op].kind == WF_CLASS_REDUCTION ? "wf_reduce" : by_arity[wf_ops[op].arity];
 }
 
-static uint64_t refuse_op(wf_recorder *r, const wf_step *step)
+static uint64_t refuse_op(wf_recorder *r, const wf_recording *step)
 {
     wf_op op = (wf_op)step->number.i;
     if (!wf_op_name(op))
@@ -82,7 +83,7 @@ static wf_value record_named(wf_trace *t, const char *function, wf_op op, int co
 {
     if (!wf_op_name(op) || wf_ops[op].arity != count ||
         (wf_ops[op].kind == WF_CLASS_REDUCTION) != (axis != NULL))
-        return wf_record(t, function, refuse_op, &(wf_step){.number.i = op});
+        return wf_record(t, function, refuse_op, &(wf_recording){.number.i = op});
     return RECORD(t, (wf_opcode)op, .count = count, .operands = operands, .axis = axis ? *axis : 0);
 }
 
@@ -224,7 +225,7 @@ wf_value wf_call(wf_trace *t, const char *name, int count, const wf_value *opera
 
 wf_value wf_name(wf_trace *t, wf_value x, const char *name)
 {
-    return wf_record(t, "name", wf_rule_label, &(wf_step){.name = name, .operands = &x});
+    return wf_record(t, "name", wf_rule_label, &(wf_recording){.name = name, .operands = &x});
 }
 
 wf_status wf_value_type(wf_trace *t, wf_value x, wf_tensor_type *type)
@@ -248,21 +249,22 @@ wf_status wf_value_type(wf_trace *t, wf_value x, wf_tensor_type *type)
 
 void wf_output(wf_trace *t, const char *name, wf_value x, const wf_size *strides)
 {
-    wf_record(t, "output", wf_rule_output, &(wf_step){.name = name, .operands = &x, .strides = strides});
+    wf_record(t, "output", wf_rule_output, &(wf_recording){.name = name, .operands = &x, .strides = strides});
 }
 
 void wf_store(wf_trace *t, wf_value input, wf_value x)
 {
-    wf_record(t, "store", wf_rule_store, &(wf_step){.count = 2, .operands = (wf_value[]){input, x}});
+    wf_record(t, "store", wf_rule_store, &(wf_recording){.count = 2, .operands = (wf_value[]){input, x}});
 }
 
 void wf_store_at(wf_trace *t, wf_value table, wf_value index, wf_value x)
 {
-    wf_record(t, "store", wf_rule_store, &(wf_step){.count = 3, .operands = (wf_value[]){table, x, index}});
+    wf_record(t, "store", wf_rule_store,
+              &(wf_recording){.count = 3, .operands = (wf_value[]){table, x, index}});
 }
 
 void wf_store_add_at(wf_trace *t, wf_value table, wf_value index, wf_value x)
 {
     wf_record(t, "store", wf_rule_store,
-              &(wf_step){.op = WF_OP_ADD, .count = 3, .operands = (wf_value[]){table, x, index}});
+              &(wf_recording){.op = WF_OP_ADD, .count = 3, .operands = (wf_value[]){table, x, index}});
 }

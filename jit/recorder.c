@@ -14,7 +14,7 @@
 
 /* ---- Life and errors ---- */
 
-static uint64_t begin(wf_recorder *r, const wf_step *step)
+static uint64_t begin(wf_recorder *r, const wf_recording *step)
 {
     (void)step;
     static atomic_uint traces;
@@ -70,7 +70,7 @@ static void keep_error(wf_recorder *r, wf_status status)
     snprintf(r->message, sizeof r->message, "%s", wf_last_error());
 }
 
-uint64_t wf_record(wf_trace *t, const char *doing, wf_rule *rule, const wf_step *step)
+uint64_t wf_record(wf_trace *t, const char *doing, wf_rule *rule, const wf_recording *step)
 {
     wf_recorder *const r = wf_handle_get(WF_HANDLE_TRACE, t);
     if (!r || r->status != WF_OK)

@@ -1,7 +1,7 @@
 /* recorder.h: a trace while it is being recorded.
  *
- * Every recording call, from the C API or from trace text, becomes a wf_step for wf_record, which runs the
- * rule for it. A rule refuses by wf_refuse, which jumps back out, as running out of memory does. So rules
+ * Every recording call, from the C API or from trace text, becomes a wf_recording for wf_record, which runs
+ * the rule for it. A rule refuses by wf_refuse, which jumps back out, as running out of memory does. So rules
  * read as straight code and check nothing that they call.
  */
 #ifndef WF_JIT_RECORDER_H
@@ -52,15 +52,15 @@ typedef struct {
     int64_t step;
     wf_number number;
     const int64_t *attribute;
-} wf_step;
+} wf_recording;
 
 /* Gives a wf_value, a wf_size, or nothing. */
-typedef uint64_t wf_rule(wf_recorder *r, const wf_step *step);
+typedef uint64_t wf_rule(wf_recorder *r, const wf_recording *step);
 
 /* 0 if the trace has failed, now or before. */
-uint64_t wf_record(wf_trace *t, const char *doing, wf_rule *rule, const wf_step *step);
+uint64_t wf_record(wf_trace *t, const char *doing, wf_rule *rule, const wf_recording *step);
 /* The rule for an operation: any that gives a value, but for an input or a scalar. */
-wf_value wf_record_op(wf_trace *t, const wf_step *step);
+wf_value wf_record_op(wf_trace *t, const wf_recording *step);
 /* Fails with the trace's sticky error. */
 wf_status wf_recorder_of(wf_trace *t, wf_recorder **r);
 
@@ -140,7 +140,7 @@ wf_ref wf_literal(wf_recorder *r, wf_dtype dtype, wf_number number);
 /* As wf_intern for a pointwise node, but gives something simpler where that has the same type and bits. */
 wf_ref wf_fold(wf_recorder *r, wf_node node);
 /* The step's shape, with each size checked. */
-wf_tensor_type wf_given_shape(wf_recorder *r, wf_dtype dtype, const wf_step *step);
+wf_tensor_type wf_given_shape(wf_recorder *r, wf_dtype dtype, const wf_recording *step);
 /* The type of gather(table, index). */
 wf_tensor_type wf_gathered_type(wf_recorder *r, wf_ref table, wf_ref index);
 

@@ -35,7 +35,7 @@ static wf_value finish(wf_recorder *r, wf_node node, const wf_tensor_type *type)
     return wf_value_of(r, wf_intern(r, node));
 }
 
-static wf_value uniform(wf_recorder *r, const wf_step *step)
+static wf_value uniform(wf_recorder *r, const wf_recording *step)
 {
     wf_tensor_type type = wf_given_shape(r, WF_F32, step);
     wf_node node = {.op = WF_OP_UNIFORM, .rank = (uint8_t)type.rank, .operand_dtype = WF_I64};
@@ -44,7 +44,7 @@ static wf_value uniform(wf_recorder *r, const wf_step *step)
     return finish(r, node, &type);
 }
 
-uint64_t wf_rule_row(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_row(wf_recorder *r, const wf_recording *step)
 {
     if (step->op == WF_OP_UNIFORM)
         return uniform(r, step);
@@ -82,7 +82,7 @@ uint64_t wf_rule_row(wf_recorder *r, const wf_step *step)
     return finish(r, node, &type);
 }
 
-uint64_t wf_rule_take_along(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_take_along(wf_recorder *r, const wf_recording *step)
 {
     wf_node node = {.op = WF_OP_TAKE_ALONG, .arity = 2};
     for (int i = 0; i < 2; i++)
@@ -115,13 +115,13 @@ static wf_value exchange_axes(wf_recorder *r, wf_value x, int front, int behind)
     for (int i = 0; i < rank; i++)
         axes[i] = i < behind ? front + i : i < front + behind ? i - behind : i;
     return wf_rule_view(
-        r, &(wf_step){.op = WF_OP_PERMUTE, .count = 1, .operands = &x, .rank = rank, .axes = axes});
+        r, &(wf_recording){.op = WF_OP_PERMUTE, .count = 1, .operands = &x, .rank = rank, .axes = axes});
 }
 
-uint64_t wf_rule_gather_on_axis(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_gather_on_axis(wf_recorder *r, const wf_recording *step)
 {
     int axis = wf_check_axis(r, step->axis, wf_node_at(r, wf_ref_of(r, step->operands[0]))->rank);
     wf_value operands[] = {exchange_axes(r, step->operands[0], axis, 1), step->operands[1]};
-    wf_value rows = wf_rule_view(r, &(wf_step){.op = WF_OP_GATHER, .count = 2, .operands = operands});
+    wf_value rows = wf_rule_view(r, &(wf_recording){.op = WF_OP_GATHER, .count = 2, .operands = operands});
     return exchange_axes(r, rows, wf_node_at(r, (wf_ref)operands[1])->rank, axis);
 }

@@ -22,7 +22,7 @@ static wf_ref after_store(wf_recorder *r, wf_ref before, uint32_t number)
     return wf_intern(r, node);
 }
 
-uint64_t wf_rule_stored(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_stored(wf_recorder *r, const wf_recording *step)
 {
     wf_ref latest = wf_ref_of(r, step->operands[0]);
     const wf_node *input = wf_node_at(r, latest);
@@ -39,5 +39,5 @@ uint64_t wf_rule_stored(wf_recorder *r, const wf_step *step)
 
 wf_value wf_stored(wf_trace *t, wf_value input)
 {
-    return wf_record_op(t, &(wf_step){WF_OP_STORED, .count = 1, .operands = &input});
+    return wf_record_op(t, &(wf_recording){WF_OP_STORED, .count = 1, .operands = &input});
 }

@@ -21,7 +21,7 @@ static bool has_shape(const wf_node *x, const wf_tensor_type *type)
     return x->rank == type->rank && memcmp(x->shape, type->shape, x->rank * sizeof(wf_size)) == 0;
 }
 
-wf_tensor_type wf_given_shape(wf_recorder *r, wf_dtype dtype, const wf_step *step)
+wf_tensor_type wf_given_shape(wf_recorder *r, wf_dtype dtype, const wf_recording *step)
 {
     wf_check_rank(r, step->rank, step->shape);
     wf_tensor_type type = {.dtype = dtype, .rank = step->rank};
@@ -30,7 +30,7 @@ wf_tensor_type wf_given_shape(wf_recorder *r, wf_dtype dtype, const wf_step *ste
     return type;
 }
 
-uint64_t wf_rule_leaf(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_leaf(wf_recorder *r, const wf_recording *step)
 {
     if (step->op == WF_OP_CONSTANT)
         return wf_value_of(r, wf_literal(r, step->dtype, step->number));
@@ -51,7 +51,7 @@ uint64_t wf_rule_leaf(wf_recorder *r, const wf_step *step)
     return wf_value_of(r, wf_intern(r, node));
 }
 
-static wf_ref reshape(wf_recorder *r, wf_ref x, const wf_step *step)
+static wf_ref reshape(wf_recorder *r, wf_ref x, const wf_recording *step)
 {
     wf_sizes *sizes = r->dag.sizes;
     wf_tensor_type from = wf_type_of(wf_node_at(r, x)), given = wf_given_shape(r, from.dtype, step),
@@ -83,7 +83,7 @@ static wf_ref reshape(wf_recorder *r, wf_ref x, const wf_step *step)
     return add_view(r, (wf_node){.op = WF_OP_RESHAPE, .arity = 1, .args = {x}}, &to);
 }
 
-static wf_ref permute(wf_recorder *r, wf_ref x, const wf_step *step)
+static wf_ref permute(wf_recorder *r, wf_ref x, const wf_recording *step)
 {
     const wf_node *from = wf_node_at(r, x);
     wf_check_rank(r, step->rank, step->axes);
@@ -108,7 +108,7 @@ static wf_ref permute(wf_recorder *r, wf_ref x, const wf_step *step)
     return moves ? add_view(r, node, &to) : node.args[0];
 }
 
-static wf_ref expand(wf_recorder *r, wf_ref x, const wf_step *step)
+static wf_ref expand(wf_recorder *r, wf_ref x, const wf_recording *step)
 {
     const wf_node *from = wf_node_at(r, x);
     wf_tensor_type to = wf_given_shape(r, from->dtype, step);
@@ -145,7 +145,7 @@ static wf_size slice_bound(wf_recorder *r, wf_size bound, wf_size size)
     return decide_at_most(r, bound, size) ? bound : size;
 }
 
-static wf_ref slice(wf_recorder *r, wf_ref x, const wf_step *step)
+static wf_ref slice(wf_recorder *r, wf_ref x, const wf_recording *step)
 {
     wf_sizes *sizes = r->dag.sizes;
     wf_tensor_type to = wf_type_of(wf_node_at(r, x));
@@ -197,7 +197,7 @@ static wf_ref concat_tree(wf_recorder *r, const wf_value *parts, int count, int 
     return concat_two(r, a, b, axis);
 }
 
-static wf_ref concat(wf_recorder *r, wf_ref x, const wf_step *step)
+static wf_ref concat(wf_recorder *r, wf_ref x, const wf_recording *step)
 {
     const wf_node *first = wf_node_at(r, x);
     int axis = wf_check_axis(r, step->axis, first->rank);
@@ -235,14 +235,14 @@ wf_tensor_type wf_gathered_type(wf_recorder *r, wf_ref table_ref, wf_ref index_r
     return type;
 }
 
-static wf_ref gather(wf_recorder *r, wf_ref table, const wf_step *step)
+static wf_ref gather(wf_recorder *r, wf_ref table, const wf_recording *step)
 {
     wf_ref index = wf_ref_of(r, step->operands[1]);
     wf_tensor_type type = wf_gathered_type(r, table, index);
     return add_view(r, (wf_node){.op = WF_OP_GATHER, .arity = 2, .args = {table, index}}, &type);
 }
 
-uint64_t wf_rule_view(wf_recorder *r, const wf_step *step)
+uint64_t wf_rule_view(wf_recorder *r, const wf_recording *step)
 {
     if (step->count < 1 || !step->operands)
         wf_refuse(r, WF_ERR_ARGUMENT, "it needs at least one part");

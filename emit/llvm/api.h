@@ -55,7 +55,7 @@
     X(SetInitializer) X(SetInstructionCallConv) X(SetLinkage) X(SetMetadata) X(SetModuleDataLayout) \
     X(SetOperand) X(SetTarget) X(SetValueName2) X(SetVisibility) X(StripModuleDebugInfo) \
     X(TargetMachineEmitToMemoryBuffer) X(TypeOf) X(ValueAsMetadata) X(VectorType) X(VerifyModule) \
-    X(VoidTypeInContext) X(GetAggregateElement) X(GetInstructionOpcode) X(IsConstant) X(IsUndef) \
+    X(VoidTypeInContext) X(GetAggregateElement) X(GetInlineAsm) X(GetInstructionOpcode) X(IsConstant) X(IsUndef) \
     X(BuildExtractValue) X(BuildFreeze) X(StructTypeInContext) \
     X(BuildAtomicRMW) X(CreateMemoryBufferWithMemoryRangeCopy)
 /* clang-format on */

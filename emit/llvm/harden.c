@@ -184,10 +184,43 @@ static void catching_failed_allocation(wf_builder *b, wf_arena *arena)
         harden_blocks(b, &(wf_table){.arena = arena});
 }
 
+/* ---- ptxas converts a float's register where a narrower store should take its low bits ---- */
+
+/* A move, which ptxas drops later, gives the value a register of its own width. PTX has none of 8 bits. */
+static void move_before_store(wf_builder *b, wf_ir store)
+{
+    wf_ir x = wf_llvm.GetOperand(store, 0);
+    LLVMOpcode opcode = wf_llvm.GetInstructionOpcode(x);
+    LLVMTypeRef type = type_of(x), half = wf_raw_type(b, 2), wide = type == b->i32 ? type : half;
+    bool is_part = opcode == LLVMTrunc || opcode == LLVMExtractElement;
+    if (type == b->i32 ? !is_part : (type != half && type != wf_raw_type(b, 1)) || wf_llvm.IsConstant(x))
+        return;
+    const char *text = wide == half ? "mov.b16 $0, $1;" : "mov.b32 $0, $1;",
+               *operands = wide == half ? "=h,h" : "=r,r";
+    LLVMTypeRef signature = wf_llvm.FunctionType(wide, &wide, 1, false);
+    wf_ir move = wf_llvm.GetInlineAsm(signature, text, strlen(text), operands, strlen(operands), false, false,
+                                      LLVMInlineAsmDialectATT, false);
+    wf_llvm.PositionBuilderBefore(b->at, store);
+    x = resize(b, x, wide, false);
+    wf_llvm.SetOperand(store, 0,
+                       resize(b, wf_llvm.BuildCall2(b->at, signature, move, &x, 1, ""), type, false));
+}
+
+static void harden_for_ptxas(wf_builder *b)
+{
+    for (wf_block block = wf_llvm.GetFirstBasicBlock(b->kernel); block;
+         block = wf_llvm.GetNextBasicBlock(block))
+        for (wf_ir x = wf_llvm.GetFirstInstruction(block); x; x = wf_llvm.GetNextInstruction(x))
+            if (wf_llvm.GetInstructionOpcode(x) == LLVMStore)
+                move_before_store(b, x);
+}
+
 void wf_harden(wf_builder *b)
 {
-    if (!is_amdgpu(b))
+    if (!is_amdgpu(b)) {
+        harden_for_ptxas(b);
         return;
+    }
     jmp_buf out_of_memory;
     wf_arena arena = {.on_failure = &out_of_memory};
     catching_failed_allocation(b, &arena);

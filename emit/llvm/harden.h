@@ -1,4 +1,4 @@
-/* harden.h: keeps a kernel away from the patterns that LLVM's AMDGPU back end compiles wrongly. */
+/* harden.h: keeps a kernel away from the patterns that LLVM's AMDGPU back end or ptxas compiles wrongly. */
 #ifndef WF_EMIT_LLVM_HARDEN_H
 #define WF_EMIT_LLVM_HARDEN_H
 

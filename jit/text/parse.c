@@ -59,7 +59,8 @@ static void parse_definition(wf_parser *p)
         (is_input ? parse_input : parse_scalar)(p, word.text);
     } else if (first.kind != WF_TOKEN_NAME || is_call_or_name) {
         wf_value value = wf_parse_value(p);
-        wf_record(p->trace, "definition", wf_rule_name, &(wf_step){.name = word.text, .operands = &value});
+        wf_record(p->trace, "definition", wf_rule_name,
+                  &(wf_recording){.name = word.text, .operands = &value});
     } else {
         wf_suggestion suggestion = {.word = keyword.text};
         wf_consider(&suggestion, "input");
@@ -95,7 +96,7 @@ static void parse_require(wf_parser *p)
         wf_expect(p, WF_TOKEN_AT_LEAST, "'<=' or '>='");
     wf_size right = wf_parse_size(p);
     wf_record(p->trace, "require", wf_rule_require,
-              &(wf_step){.start = at_most ? left : right, .stop = at_most ? right : left});
+              &(wf_recording){.start = at_most ? left : right, .stop = at_most ? right : left});
 }
 
 static void parse_store(wf_parser *p)
@@ -165,7 +166,7 @@ static void parse_statement(wf_parser *p)
 }
 
 /* Texts with other lines share their code, but not their reports. */
-static uint64_t note_line(wf_recorder *r, const wf_step *step)
+static uint64_t note_line(wf_recorder *r, const wf_recording *step)
 {
     wf_journal(r, &step->step, sizeof step->step);
     return 0;
@@ -178,7 +179,7 @@ static void parse_located_statement(wf_parser *p)
     uint32_t node = dag->nodes.count, result = dag->results.count;
     for (; p->counted < p->lexer.token.at; p->counted++)
         p->line += *p->counted == '\n';
-    wf_record(p->trace, "statement", note_line, &(wf_step){.step = p->line});
+    wf_record(p->trace, "statement", note_line, &(wf_recording){.step = p->line});
     parse_statement(p);
     for (; node < dag->nodes.count; node++)
         dag->nodes.at[node].line = p->line;

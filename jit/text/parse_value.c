@@ -286,7 +286,7 @@ typedef struct {
     } parameters[MAX_PARAMETERS];
     int parameter_count;
     size_t base;
-    wf_step step;
+    wf_recording step;
     wf_size_list list;
     int axes[WF_MAX_RANK];
     int64_t attribute;
@@ -430,7 +430,7 @@ static bool parameter_is(const call *c, int i, const char *name)
 static void parse_argument(wf_parser *p, call *c, int i)
 {
     const char *at = p->lexer.token.at;
-    wf_step *step = &c->step;
+    wf_recording *step = &c->step;
     c->parameters[i].given = true;
     if (c->intrinsic && i == c->intrinsic->operand_count) {
         c->attribute = wf_parse_number(p, WF_I64).i;
@@ -530,7 +530,8 @@ wf_value wf_parse_value(wf_parser *p)
     wf_number number;
     wf_value value;
     if (accept_literal(p, &dtype, &number)) {
-        value = wf_record_op(p->trace, &(wf_step){.op = WF_OP_CONSTANT, .dtype = dtype, .number = number});
+        value =
+            wf_record_op(p->trace, &(wf_recording){.op = WF_OP_CONSTANT, .dtype = dtype, .number = number});
     } else if (wf_accept(p, '(')) {
         value = wf_parse_value(p);
         wf_expect(p, ')', "')'");

@@ -92,3 +92,18 @@ def test_ptx(name, tmp_path):
     assert not re.search(r"\b(add|sub|mul)\.f(32|64)\b", text), "ptxas may contract what has no rounding mode"
     if assembler:
         subprocess.run([assembler, "-arch=sm_90", "-O0", ptx, "-o", tmp_path / "kernels.cubin"], check=True)
+
+
+@pytest.mark.parametrize(
+    "wide, narrow", [("f32", "f16"), ("f32", "u8"), ("f64", "i32"), ("f64", "bf16"), ("f16", "i8")]
+)
+def test_ptx_stores_no_part_of_a_floats_register(wide, narrow, tmp_path):
+    """ptxas 12.8 turns such a store into a conversion."""
+    text = f"x = input {wide}[4, 8]\noutput y = bitcast(mul(x, x), {narrow}) strides [1, 5]"
+    assert command("jitdump", "-", "--target", "sm_90", "-o", tmp_path / "k.ptx", stdin=text).returncode == 0
+    ptx = (tmp_path / "k.ptx").read_text()
+    stored = re.findall(r"st\.global\S*\.[bu](\d+)\s+\[.*\], (%[a-z]+)(\d+);", ptx)
+    assert stored
+    for bits, kind, number in stored:
+        assert kind == ("%r" if bits == "32" else "%rs")
+        assert bits != "8" or re.search(rf"mov\.b16 {kind}{number},", ptx)
