@@ -144,6 +144,20 @@ def test_cascade_of_three_levels():
         check(o, attention(b.qs[i], k, v, causal=True))
 
 
+def test_a_prefix_outside_the_pages():
+    b, prefix = Batch([1] * 2, [6, 0]), Batch([0], [19])
+    b.ks, b.vs = [torch.cat([prefix.k, k]) for k in b.ks], [torch.cat([prefix.v, v]) for v in b.vs]
+    decode = flashinfer.BatchDecodeWithSharedPrefixPagedKVCacheWrapper(WORKSPACE)
+    decode.begin_forward(*b.lists, *b.sizes)
+    check(decode.forward(b.q, prefix.k, prefix.v, b.cache), b.expected())
+    b = Batch([3, 2], [6, 2])
+    b.ks, b.vs = [torch.cat([prefix.k, k]) for k in b.ks], [torch.cat([prefix.v, v]) for v in b.vs]
+    prefill = flashinfer.BatchPrefillWithSharedPrefixPagedKVCacheWrapper(WORKSPACE)
+    prefill.begin_forward(b.qo_indptr, *b.lists, *b.sizes)
+    o = prefill.forward(b.q, prefix.k, prefix.v, b.cache, causal=True, sm_scale=0.3)
+    check(o, b.expected(causal=True, sm_scale=0.3))
+
+
 def test_merging_states():
     v, s = torch.randn(5, 3, 2, 16).half(), torch.randn(5, 3, 2) * 4 - 245000
     s[0], s[1, 0], v[1, 0] = -math.inf, -math.inf, math.nan
@@ -154,6 +168,7 @@ def test_merging_states():
         return (weights * v[:, :count].nan_to_num(0)).sum(1).half(), (logs.logsumexp(1) / math.log(2)).float()
 
     torch.testing.assert_close(flashinfer.merge_states(v, s), expected(3))
+    torch.testing.assert_close(flashinfer.merge_states(v[:, :0], s[:, :0]), expected(0))
     torch.testing.assert_close(flashinfer.merge_state(v[:, 0], s[:, 0], v[:, 1], s[:, 1]), expected(2))
     state, mask = (v[:, 0].clone(), s[:, 0].clone()), torch.tensor([True, True, False, True, False])
     flashinfer.merge_state_in_place(*state, v[:, 1], s[:, 1], mask)

@@ -155,3 +155,10 @@ def test_speculation_draws_from_the_target():
     place = torch.arange(3) - emitted[:, None]
     assert torch.equal(tokens == -1, place > 0) and (tokens[:, :2] == proposed)[place[:, :2] < 0].all()
     assert accepted is counted and (accepted - 10 >= emitted).all() and (accepted - 10 > emitted).any()
+
+
+def test_speculation_with_no_draft():
+    tokens, _, emitted = flashinfer.chain_speculative_sampling(
+        P[:, None][:, :0], P[:, :0].int(), top_k(P, 1)[None]
+    )
+    assert tokens.tolist() == [[1]] and emitted.tolist() == [0]

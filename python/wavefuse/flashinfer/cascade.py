@@ -15,7 +15,9 @@ import wavefuse as wf
 from ._arguments import Cache, DataType, check_shape
 from ._states import merge_along, merge_pair
 from ._tracing import Value, leading
-from .prefill import BatchPrefillWithPagedKVCacheWrapper
+from ._wrapper import Wrapper
+from .decode import BatchDecodeWithPagedKVCacheWrapper
+from .prefill import BatchPrefillWithPagedKVCacheWrapper, single_prefill_with_kv_cache
 
 
 @wf.jit(dynamic=leading(n="v_a s_a v_b s_b"))
@@ -69,6 +71,8 @@ def merge_states(v: torch.Tensor, s: torch.Tensor) -> tuple[torch.Tensor, torch.
     """v is [tokens, states, heads, D], and s is [tokens, states, heads]."""
     check_shape("v", v, None, None, None, None)
     check_shape("s", s, *v.shape[:-1])
+    if not s.shape[1]:
+        return v.sum(1), s.logsumexp(1).float()  # no states give the empty one
     v, s = _merge_all(v, s)
     return v, s
 
@@ -154,6 +158,92 @@ class MultiLevelCascadeAttentionWrapper:
 
     begin_forward = plan
     forward = run
+
+
+def _after_prefix(
+    own: Wrapper, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, cache: Cache
+) -> torch.Tensor:
+    prefix = single_prefill_with_kv_cache(
+        q,
+        k,
+        v,
+        o_dtype=torch.float32,
+        kv_layout=own._kv_layout,
+        sm_scale=own._planned().sm_scale,
+        return_lse=True,
+    )
+    return own._run(q, own._pages(cache), earlier=prefix)
+
+
+class BatchDecodeWithSharedPrefixPagedKVCacheWrapper:
+    """The older cascade of two levels, whose prefix is not in pages."""
+
+    def __init__(self, float_workspace_buffer: torch.Tensor, kv_layout: str = "NHD") -> None:
+        self._own = BatchDecodeWithPagedKVCacheWrapper(float_workspace_buffer, kv_layout)
+        self.reset_workspace_buffer, self.end_forward = (
+            self._own.reset_workspace_buffer,
+            self._own.end_forward,
+        )
+
+    def begin_forward(
+        self,
+        unique_kv_indptr: torch.Tensor,
+        unique_kv_indices: torch.Tensor,
+        unique_kv_last_page_len: torch.Tensor,
+        num_qo_heads: int,
+        num_kv_heads: int,
+        head_dim: int,
+        page_size: int,
+        data_type: DataType = "float16",
+    ) -> None:
+        lists = unique_kv_indptr, unique_kv_indices, unique_kv_last_page_len
+        self._own.plan(*lists, num_qo_heads, num_kv_heads, head_dim, page_size, q_data_type=data_type)
+
+    def forward(
+        self, q: torch.Tensor, k_shared: torch.Tensor, v_shared: torch.Tensor, unique_kv_cache: Cache
+    ) -> torch.Tensor:
+        return _after_prefix(self._own, q, k_shared, v_shared, unique_kv_cache)
+
+
+class BatchPrefillWithSharedPrefixPagedKVCacheWrapper:
+    """The same for any number of queries in a request."""
+
+    def __init__(self, float_workspace_buffer: torch.Tensor, kv_layout: str = "NHD") -> None:
+        self._own = BatchPrefillWithPagedKVCacheWrapper(float_workspace_buffer, kv_layout)
+        self.reset_workspace_buffer, self.end_forward = (
+            self._own.reset_workspace_buffer,
+            self._own.end_forward,
+        )
+
+    def begin_forward(
+        self,
+        qo_indptr: torch.Tensor,
+        paged_kv_indptr: torch.Tensor,
+        paged_kv_indices: torch.Tensor,
+        paged_kv_last_page_len: torch.Tensor,
+        num_qo_heads: int,
+        num_kv_heads: int,
+        head_dim: int,
+        page_size: int,
+    ) -> None:
+        lists = qo_indptr, paged_kv_indptr, paged_kv_indices, paged_kv_last_page_len
+        self._own.plan(*lists, num_qo_heads, num_kv_heads, head_dim, page_size)
+
+    def forward(
+        self,
+        q: torch.Tensor,
+        k_shared: torch.Tensor,
+        v_shared: torch.Tensor,
+        unique_kv_cache: Cache,
+        causal: bool = False,
+        use_fp16_qk_reduction: bool = False,
+        sm_scale: float | None = None,
+        rope_scale: float | None = None,
+        rope_theta: float | None = None,
+    ) -> torch.Tensor:
+        """Nothing is rotated, here or in FlashInfer, so the two numbers for RoPE have no effect."""
+        self._own._replan(self._own._planned().how._replace(causal=bool(causal)), sm_scale)
+        return _after_prefix(self._own, q, k_shared, v_shared, unique_kv_cache)
 
 
 def _by_level(count: int, lists: Sequence[Sequence[Any]]) -> list[tuple[Any, Any, Any, Any]]:

@@ -116,7 +116,8 @@ def _speculate(
         wf.take_along(p, tokens[..., None]).reshape(rows, steps) for p in (draft, target[:, :steps])
     )
     passes = u[:, :steps] * proposed < wanted
-    chain: Value = wf.where(passes, steps, count_up(steps))
+    place = count_up(steps + 1)
+    chain: Value = wf.where(wf.gather(passes, place, 1), steps, place)
     stop = chain.min(-1).values
     draft_row, target_row = (
         wf.take_along(p, stop[..., None], 1).reshape(rows, width) for p in (draft, target)
@@ -124,7 +125,6 @@ def _speculate(
     extra = wf.sample(wf.relu(target_row - draft_row), u[:, steps:])  # past the last step, draft_row is 0
     accepted += passes.sum(-1, keepdims=False)
     emitted += stop.reshape(rows)
-    place = count_up(steps + 1)
     result = wf.where(place < stop, wf.gather(tokens, place, 1), wf.where(place == stop, extra, -1))
     return result.cast(wf.i32)
 
