@@ -30,8 +30,18 @@ typedef struct {
     wf_ref at[MOST_SOURCES];
 } sources;
 
+/* A reshape of rearranged axes puts a copy of the whole index into each of them. Indices share those copies,
+ * but what reads an index visits them all. */
+enum { MOST_COPIES = 1 << 12 };
+
+typedef struct {
+    uint32_t copies;
+    bool is_rearranged; /* since the last reshape */
+} nesting;
+
 typedef struct {
     wf_planner *p;
+    nesting *nestings;
     cost *costs, total;
     sources *sources;
     uint32_t walk, factor;
@@ -184,6 +194,24 @@ static void cut_below(bounder *b, wf_ref ref, wf_reason reason)
     make_anchor(b->p, cut, reason);
 }
 
+static void bound_nesting(bounder *b, wf_ref ref)
+{
+    const wf_node *node = &wf_prim(b->p, ref)->node;
+    nesting own = {.copies = 1};
+    for (int i = 0; i < node->arity; i++)
+        if (!is_leaf(wf_prim(b->p, node->args[i]))) {
+            own.copies = (uint32_t)wf_max(own.copies, b->nestings[node->args[i]].copies);
+            own.is_rearranged |= b->nestings[node->args[i]].is_rearranged;
+        }
+    if (node->op == WF_OP_RESHAPE && own.is_rearranged && counts(b, ref))
+        own.copies *= (uint32_t)wf_max(1, wf_prim(b->p, node->args[0])->node.rank);
+    if (wf_op_row(node->op)->kind == WF_CLASS_VIEW)
+        own.is_rearranged = node->op != WF_OP_RESHAPE;
+    if (own.copies > MOST_COPIES)
+        make_anchor(b->p, ref, WF_REASON_TOO_MANY_STEPS);
+    b->nestings[ref] = own;
+}
+
 static void add_source(bounder *b, wf_ref ref, wf_ref source)
 {
     sources *own = &b->sources[ref];
@@ -246,6 +274,7 @@ void wf_bound_anchors(wf_planner *p)
     bounder *b = WF_NEW(p->arena, bounder, 1);
     b->p = p;
     b->costs = WF_NEW(p->arena, cost, p->graph.count);
+    b->nestings = WF_NEW(p->arena, nesting, p->graph.count);
     b->sources = WF_NEW(p->arena, sources, p->graph.count);
     for (uint32_t i = 0; i < p->order.count; i++) {
         wf_ref ref = p->order.at[i];
@@ -260,6 +289,7 @@ void wf_bound_anchors(wf_planner *p)
         }
         if (wf_prim(p, ref)->users >= MANY && b->costs[ref].leaves >= MANY && !wf_prim(p, ref)->anchor)
             make_anchor(p, ref, WF_REASON_TOO_MANY_BUFFERS);
+        bound_nesting(b, ref);
         note_sources(b, ref);
     }
     for (uint32_t i = p->order.count; i-- > 0;)

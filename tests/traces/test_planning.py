@@ -138,3 +138,12 @@ def test_distances_from_a_given_centre_are_summed_as_they_are(device):
 def test_a_rewrite_that_is_given_up_leaves_nothing_in_the_report():
     text = command("jitdump", TRACES / "planning/typical_below_zero.trace").stdout
     assert "a cast of v = input" in text
+
+
+@pytest.mark.parametrize("view", ["permute({}, [1, 0])", "neg(permute({}, [1, 0]))"])
+def test_a_long_chain_of_shuffles_is_cut(device, view):
+    """Each one doubles the terms of an index."""
+    lines = ["x0 = input i8[6, 35]", "w = input i8[15, 8]"]
+    lines += [f"x{i + 1} = reshape({view.format(f'x{i}')}, [{(14, 10, 6)[i % 3]}, -1])" for i in range(40)]
+    report = device.run("\n".join([*lines, "output y = matmul(x40, w)", "output z = sum(x40)"]), "--check")
+    assert report["check"] == "passed"
