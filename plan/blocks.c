@@ -12,6 +12,15 @@ typedef struct {
     wf_ref bytes; /* [rows, blocks, a block's size] */
 } block;
 
+/* The k values of a block are scale * (q - zero) - minimum. */
+typedef struct {
+    wf_ref quants;         /* i32 [..., k / 4]: four neighbours' q, as signed bytes, the first lowest */
+    wf_ref scale, minimum; /* f32 [..., k / group]. The minimum may be WF_NO_REF */
+    int group;             /* 16, 32, 128 or 256 */
+    int zero;
+    bool is_signed; /* q may be negative */
+} block_parts;
+
 /* ---- Reading ---- */
 
 static wf_size count_of(block b, wf_ref value) { return node_of(b.x, value)->shape[2]; }
@@ -126,20 +135,20 @@ static wf_ref times_half(block b, int at, wf_ref factors, uint32_t zero)
 
 /* ---- Types with one scale ---- */
 
-static wf_block_parts scaled(block b, int at, wf_ref quants, int zero)
+static block_parts scaled(block b, int at, wf_ref quants, int zero)
 {
-    return (wf_block_parts){.quants = quants, .scale = half(b, at), .minimum = WF_NO_REF, .zero = zero};
+    return (block_parts){.quants = quants, .scale = half(b, at), .minimum = WF_NO_REF, .zero = zero};
 }
 
-static wf_block_parts with_sign(wf_block_parts parts)
+static block_parts with_sign(block_parts parts)
 {
     parts.is_signed = true;
     return parts;
 }
 
-static wf_block_parts with_offset(block b, wf_ref quants)
+static block_parts with_offset(block b, wf_ref quants)
 {
-    wf_block_parts parts = scaled(b, 0, quants, 0);
+    block_parts parts = scaled(b, 0, quants, 0);
     parts.minimum = unary(b.x, WF_OP_NEG, half(b, 2));
     return parts;
 }
@@ -147,20 +156,20 @@ static wf_block_parts with_offset(block b, wf_ref quants)
 static const int8_t nonlinear[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                      1,    13,   25,  38,  53,  69,  89,  113};
 
-static wf_block_parts q8_0(block b) { return with_sign(scaled(b, 0, words(b, 2, 8), 0)); }
-static wf_block_parts q8_1(block b) { return with_sign(scaled(b, 0, words(b, 4, 8), 0)); }
-static wf_block_parts q4_0(block b) { return scaled(b, 0, nibbles(b, 2), 8); }
-static wf_block_parts q4_1(block b) { return with_offset(b, nibbles(b, 4)); }
-static wf_block_parts q5_0(block b) { return scaled(b, 0, five_bits(b, 2), 16); }
-static wf_block_parts q5_1(block b) { return with_offset(b, five_bits(b, 4)); }
-static wf_block_parts tq2_0(block b) { return scaled(b, 64, fields(b, words(b, 0, 16), 2, 8), 1); }
-static wf_block_parts iq4_nl(block b)
+static block_parts q8_0(block b) { return with_sign(scaled(b, 0, words(b, 2, 8), 0)); }
+static block_parts q8_1(block b) { return with_sign(scaled(b, 0, words(b, 4, 8), 0)); }
+static block_parts q4_0(block b) { return scaled(b, 0, nibbles(b, 2), 8); }
+static block_parts q4_1(block b) { return with_offset(b, nibbles(b, 4)); }
+static block_parts q5_0(block b) { return scaled(b, 0, five_bits(b, 2), 16); }
+static block_parts q5_1(block b) { return with_offset(b, five_bits(b, 4)); }
+static block_parts tq2_0(block b) { return scaled(b, 64, fields(b, words(b, 0, 16), 2, 8), 1); }
+static block_parts iq4_nl(block b)
 {
     return with_sign(scaled(b, 0, looked_up(b, nibbles(b, 2), nonlinear), 0));
 }
 
 /* q is twice the 4-bit float, so the scale is 2^(e - 128), which is subnormal for e below 2. */
-static wf_block_parts mxfp4(block b)
+static block_parts mxfp4(block b)
 {
     static const int8_t doubled[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
     wf_ref e = cast(b.x, integers(b, WF_U8, 0, 1), WF_I32), is_small = with(b, WF_OP_LT, e, 2);
@@ -168,25 +177,25 @@ static wf_block_parts mxfp4(block b)
     wf_ref bits =
         ternary(b.x, WF_OP_WHERE, is_small, small, with(b, WF_OP_SHL, with(b, WF_OP_SUB, e, 1), 23));
     wf_ref scale = apply_as(b.x, WF_OP_FROM_BITS, WF_F32, 1, &bits);
-    return with_sign((wf_block_parts){
-        .quants = looked_up(b, nibbles(b, 1), doubled), .scale = scale, .minimum = WF_NO_REF});
+    return with_sign(
+        (block_parts){.quants = looked_up(b, nibbles(b, 1), doubled), .scale = scale, .minimum = WF_NO_REF});
 }
 
 /* ---- Types with a scale for each 16 or 32 ---- */
 
-static wf_block_parts q2_k(block b)
+static block_parts q2_k(block b)
 {
     wf_ref both = cast(b.x, integers(b, WF_U8, 0, 16), WF_I32);
-    wf_block_parts parts = {.quants = fields(b, words(b, 16, 16), 2, 8)};
+    block_parts parts = {.quants = fields(b, words(b, 16, 16), 2, 8)};
     parts.scale = times_half(b, 80, masked(b, both, 0, 15), 0);
     parts.minimum = times_half(b, 82, masked(b, both, 4, 15), 0);
     return parts;
 }
 
-static wf_block_parts q3_k(block b)
+static block_parts q3_k(block b)
 {
     wf_ref low = fields(b, words(b, 32, 16), 2, 8), low_scales = fields(b, words(b, 96, 2), 4, 2);
-    wf_block_parts parts = {
+    block_parts parts = {
         .quants = topped(b, low, 2, fields(b, words(b, 0, 8), 1, 8)), .minimum = WF_NO_REF, .zero = 4};
     parts.scale =
         times_half(b, 108, bytes_of(b, topped(b, low_scales, 4, fields(b, words(b, 104, 1), 2, 1))), 32);
@@ -203,36 +212,36 @@ static wf_ref six_bit_factors(block b, int at, uint32_t nibble)
     return bytes_of(b, ternary(b.x, WF_OP_WHERE, with(b, WF_OP_EQ, counting(b.x, 2, 1), 0), first, second));
 }
 
-static wf_block_parts with_six_bit_factors(block b, wf_ref quants)
+static block_parts with_six_bit_factors(block b, wf_ref quants)
 {
     wf_ref scale = times_half(b, 0, six_bit_factors(b, 4, 0), 0);
-    return (wf_block_parts){
+    return (block_parts){
         .quants = quants, .scale = scale, .minimum = times_half(b, 2, six_bit_factors(b, 8, 4), 0)};
 }
 
-static wf_block_parts q4_k(block b) { return with_six_bit_factors(b, fields(b, words(b, 16, 32), 4, 8)); }
+static block_parts q4_k(block b) { return with_six_bit_factors(b, fields(b, words(b, 16, 32), 4, 8)); }
 
-static wf_block_parts q5_k(block b)
+static block_parts q5_k(block b)
 {
     wf_ref low = fields(b, words(b, 48, 32), 4, 8);
     return with_six_bit_factors(b, topped(b, low, 4, fields(b, words(b, 16, 8), 1, 8)));
 }
 
-static wf_block_parts q6_k(block b)
+static block_parts q6_k(block b)
 {
     wf_ref low = fields(b, words(b, 0, 32), 4, 16);
-    wf_block_parts parts = {
+    block_parts parts = {
         .quants = topped(b, low, 4, fields(b, words(b, 128, 16), 2, 8)), .minimum = WF_NO_REF, .zero = 32};
     parts.scale = times_half(b, 208, integers(b, WF_I8, 192, 16), 0);
     return parts;
 }
 
-static wf_block_parts iq4_xs(block b)
+static block_parts iq4_xs(block b)
 {
     wf_ref low = eight_fields(b, words(b, 4, 1), 4);
     wf_ref scale = times_half(b, 0, topped(b, low, 4, eight_fields(b, integers(b, WF_U16, 2, 1), 2)), 32);
     wf_ref quants = looked_up(b, fields(b, words(b, 8, 32), 4, 4), nonlinear);
-    return with_sign((wf_block_parts){.quants = quants, .scale = scale, .minimum = WF_NO_REF});
+    return with_sign((block_parts){.quants = quants, .scale = scale, .minimum = WF_NO_REF});
 }
 
 /* ---- Ternary types: a byte is a fraction in base 3, and digit n leads once it is multiplied by 3^n ---- */
@@ -277,14 +286,14 @@ static wf_ref leading_digits(block b, digits d)
     return ternary(b.x, WF_OP_PICK, tripled[0], tripled[1], word(b.x, 0x07030501));
 }
 
-static wf_block_parts tq1_0(block b)
+static block_parts tq1_0(block b)
 {
     digits d = long_runs(b, 8);
     return scaled(b, 52, leading_digits(b, more_digits(b, d, words(b, 48, 1), 4, 1)), 1);
 }
 
 /* Its last run has two bytes. They make a word with copies of themselves that are one digit ahead. */
-static wf_block_parts ptq1_0(block b)
+static block_parts ptq1_0(block b)
 {
     digits d = long_runs(b, 4);
     wf_ref last = words(b, 24, 1);
@@ -295,36 +304,25 @@ static wf_block_parts ptq1_0(block b)
 
 /* ---- Any type ---- */
 
-static wf_block_parts (*const formulas[WF_DTYPE_COUNT])(block b) = {
+static block_parts (*const formulas[WF_DTYPE_COUNT])(block b) = {
     [WF_PTQ1_0] = ptq1_0, [WF_Q8_1] = q8_1,  [WF_Q8_0] = q8_0,     [WF_Q4_0] = q4_0,     [WF_Q4_1] = q4_1,
     [WF_Q5_0] = q5_0,     [WF_Q5_1] = q5_1,  [WF_Q2_K] = q2_k,     [WF_Q3_K] = q3_k,     [WF_Q4_K] = q4_k,
     [WF_Q5_K] = q5_k,     [WF_Q6_K] = q6_k,  [WF_IQ4_NL] = iq4_nl, [WF_IQ4_XS] = iq4_xs, [WF_MXFP4] = mxfp4,
     [WF_TQ1_0] = tq1_0,   [WF_TQ2_0] = tq2_0};
 
-static wf_block_parts decode(composer *x, wf_ref blocks, wf_dtype dtype)
+static block_parts decode(composer *x, wf_ref blocks, wf_dtype dtype)
 {
     const wf_dtype_info *info = &wf_dtypes[dtype];
     block b = {x, wf_in_runs(x, blocks, wf_in_units(x->p->sizes, dtype, info->elements))};
-    wf_block_parts parts = formulas[dtype](b);
+    block_parts parts = formulas[dtype](b);
     parts.group = info->elements / (int)count_of(b, parts.scale);
-    return parts;
-}
-
-wf_block_parts wf_decode_blocks(composer *x, wf_ref blocks, wf_dtype dtype)
-{
-    wf_node like = *node_of(x, blocks);
-    wf_block_parts parts = decode(x, blocks, dtype);
-    wf_ref *each[] = {&parts.quants, &parts.scale, &parts.minimum};
-    for (size_t i = 0; i < WF_COUNT(each) && *each[i] != WF_NO_REF; i++)
-        *each[i] = wf_as_rows_of(x, *each[i], &like,
-                                 wf_size_product(x->p->sizes, node_of(x, *each[i])->shape + 1, 2));
     return parts;
 }
 
 /* Every product of a scale and a q is exact, so a fused multiply-add rounds as GGUF's two steps do. */
 wf_ref wf_expand_dequantize(composer *x, const wf_node *source, const wf_node *node)
 {
-    wf_block_parts parts = decode(x, node->args[0], source->operand_dtype);
+    block_parts parts = decode(x, node->args[0], source->operand_dtype);
     block b = {x, parts.scale};
     wf_size groups = count_of(b, parts.scale);
     wf_ref args[] = {arranged(b, parts.quants, 3, (wf_size[]){groups, parts.group / 4, 1}),

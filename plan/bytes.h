@@ -40,16 +40,6 @@ static inline wf_ref joined(composer *x, wf_ref first, wf_ref second)
 
 /* ---- blocks.c ---- */
 
-/* The k values in each row of a block type are scale * (q - zero) - minimum. */
-typedef struct {
-    wf_ref quants;         /* i32 [..., k / 4]: four neighbours' q, as signed bytes, the first lowest */
-    wf_ref scale, minimum; /* f32 [..., k / group]. The minimum may be WF_NO_REF */
-    int group;             /* 16, 32, 128 or 256 */
-    int zero;
-    bool is_signed; /* q may be negative */
-} wf_block_parts;
-
-wf_block_parts wf_decode_blocks(composer *x, wf_ref blocks, wf_dtype dtype);
 wf_ref wf_expand_dequantize(composer *x, const wf_node *source, const wf_node *node);
 
 /* ---- quantize.c ---- */
