@@ -82,6 +82,6 @@ def test_quantize_as_a_formula_has_the_kernels_bytes(device):
     x[8, :3], x[9, 40], x[10, 70] = (127, 0.49999997, -2.5), np.nan, -np.inf
     text = "x = input f32[12, 96]\noutput q = quantize_q8_1(x)"
     result = device.compute(text, "--unfused", "--fast-math", x=x)
-    assert not any("quantize" in launch["kernel"] for launch in result["launches"])
+    assert not any(launch["plan"] == "IntrinsicPlan" for launch in result["launches"])
     np.testing.assert_array_equal(result["q"], REFERENCE.compute(text, x=x)["q"])
     assert report_of("jitdump", text, "--target", "sm_90")["launches"]
