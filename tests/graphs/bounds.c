@@ -7,6 +7,7 @@
  * promises.
  */
 #include "base/error.h"
+#include "jit/attention.h"
 #include "jit/intrinsic.h"
 #include "jit/number.h"
 #include "tests/graphs/graphs.h"
@@ -80,9 +81,9 @@ static bool is_exact(const wf_tensor *radius)
 
 /* A DAG of a few nodes over dense tensors, which shares the real one's sizes. */
 typedef struct {
-    wf_node nodes[WF_MAX_OPERANDS + 1];
-    wf_buffer buffers[WF_MAX_OPERANDS + 1];
-    void *data[WF_MAX_OPERANDS + 1];
+    wf_node nodes[WF_NODE_OPERANDS + 2];
+    wf_buffer buffers[WF_NODE_OPERANDS + 2];
+    void *data[WF_NODE_OPERANDS + 2];
     uint32_t count;
 } small_dag;
 
@@ -113,15 +114,31 @@ static void run_small(const analysis *a, small_dag *s, wf_result result)
     or_die(wf_dag_evaluate(&dag, s->data, a->args->scalars, a->args->dims) == WF_OK ? s : NULL);
 }
 
-/* The node on these operands, as a tensor of `dtype`. */
+/* The result of the last node goes to the buffer of the same number. */
+static wf_ref add_node(const analysis *a, small_dag *s, wf_node node, const wf_tensor *operands,
+                       const wf_tensor *result)
+{
+    for (int i = 0; i < node.arity; i++)
+        node.args[i] = add_tensor(a, s, type_of(a, node.args[i]), &operands[i]);
+    wf_ref number = add_tensor(a, s, wf_type_of(&node), result);
+    s->nodes[number] = node;
+    return number;
+}
+
+/* The node on these operands, as a tensor of `dtype`. An lse is given the operands of its attention. */
 static wf_tensor run_node(const analysis *a, wf_node node, const wf_tensor *operands, wf_dtype dtype)
 {
     small_dag s = {0};
-    for (int i = 0; i < node.arity; i++)
-        node.args[i] = add_tensor(a, &s, type_of(a, node.args[i]), &operands[i]);
     wf_tensor result = zeros(a, wf_type_of(&node), dtype);
-    wf_ref last = add_tensor(a, &s, wf_type_of(&node), &result);
-    s.nodes[last] = node;
+    wf_ref last;
+    if (node.op == WF_OP_ATTENTION_LSE) {
+        node.args[0] =
+            add_node(a, &s, a->dag->nodes.at[node.args[0]], operands, &a->nodes[node.args[0]].value);
+        last = add_tensor(a, &s, wf_type_of(&node), &result);
+        s.nodes[last] = node;
+    } else {
+        last = add_node(a, &s, node, operands, &result);
+    }
     run_small(a, &s, (wf_result){last, last, WF_NO_REF, false});
     return result;
 }
@@ -543,7 +560,7 @@ static void bound_rows(const analysis *a, const wf_node *node, const estimate *o
 static void bound_view(const analysis *a, const wf_node *node, estimate *out)
 {
     bool is_indexed = node->op == WF_OP_GATHER || node->op == WF_OP_TAKE_ALONG;
-    if (is_indexed && a->nodes[node->args[1]].radius.data) {
+    if (node->op == WF_OP_STORED || (is_indexed && a->nodes[node->args[1]].radius.data)) {
         fill(&out->radius, INFINITY);
         return;
     }
@@ -593,6 +610,25 @@ static double call_radius(const analysis *a, const wf_node *node)
                : INFINITY;
 }
 
+/* A result is a mean of values, under weights that are rounded to the operands' dtype and are off by as much
+ * as their scores. A chip may flush that dtype's denormals. This knows no bias, sink or scale above 1. */
+static double attention_radius(const analysis *a, const wf_node *node, bool is_lse)
+{
+    for (int i = 0; i < node->arity; i++)
+        if (a->nodes[node->args[i]].radius.data)
+            return INFINITY;
+    wf_tensor_type k = type_at(a->dag, type_of(a, node->args[WF_K]), a->args->dims);
+    double keys = (double)k.shape[k.rank - 3], size = (double)k.shape[k.rank - 1];
+    double q_most = largest_of(a, node->args[WF_Q]), k_most = largest_of(a, node->args[WF_K]);
+    double v_most = largest_of(a, node->args[WF_V]), score = size * q_most * k_most;
+    double flushed = node->operand_dtype == WF_F16 ? 0x1p-14 : FLT_MIN;
+    double of_score = (size + NORM_ULPS) * FLT_EPSILON * (1 + score) + size * flushed * (q_most + k_most);
+    double of_weight = wf_relative_step(node->operand_dtype) + 2 * of_score + keys * (FLT_EPSILON + flushed);
+    if (!(of_weight < 0.25 && keys * v_most < FLT_MAX / 4))
+        return INFINITY;
+    return is_lse ? of_weight : 2 * of_weight * v_most + flushed;
+}
+
 /* ---- The whole DAG ---- */
 
 /* Nothing is promised of a NaN's bits. */
@@ -604,12 +640,14 @@ static bool shows_nan(const analysis *a, const wf_node *node)
 
 static estimate estimate_node(const analysis *a, const wf_node *node)
 {
-    wf_tensor operands[WF_MAX_OPERANDS];
+    wf_tensor operands[WF_NODE_OPERANDS];
     wf_op_class kind = wf_ops[node->op].kind;
-    bool exact = kind != WF_CLASS_CALL && !(wf_ops[node->op].flags & WF_INEXACT) && !shows_nan(a, node);
-    for (int i = 0; i < node->arity; i++) {
-        operands[i] = a->nodes[node->args[i]].value;
-        exact &= !a->nodes[node->args[i]].radius.data;
+    const wf_node *source = node->op == WF_OP_ATTENTION_LSE ? &a->dag->nodes.at[node->args[0]] : node;
+    bool exact = kind != WF_CLASS_CALL && kind != WF_CLASS_ATTENTION &&
+                 !(wf_ops[node->op].flags & WF_INEXACT) && !shows_nan(a, node);
+    for (int i = 0; i < source->arity; i++) {
+        operands[i] = a->nodes[source->args[i]].value;
+        exact &= !a->nodes[source->args[i]].radius.data;
     }
     estimate out = {0};
     if (node->op == WF_OP_INPUT) {
@@ -628,7 +666,7 @@ static estimate estimate_node(const analysis *a, const wf_node *node)
     case WF_CLASS_PRODUCT: bound_product(a, node, &out); break;
     case WF_CLASS_ROW: bound_rows(a, node, &out); break;
     case WF_CLASS_VIEW: bound_view(a, node, &out); break;
-    case WF_CLASS_ATTENTION:
+    case WF_CLASS_ATTENTION: fill(&out.radius, attention_radius(a, source, source != node)); break;
     case WF_CLASS_BYTES: fill(&out.radius, INFINITY); break;
     default: fill(&out.radius, call_radius(a, node));
     }

@@ -549,18 +549,59 @@ static const char *on_any_axis(generator *g, value *x)
 }
 
 /* Takes back all that it added, if the operation is refused. */
+/* x is mostly the queries, if it has the axes for that. */
+static const char *attention(generator *g, value *x)
+{
+    static const wf_dtype dtypes[] = {WF_F16, WF_BF16, WF_F32};
+    static const int head_sizes[] = {1, 8, 20, 32, 64};
+    if (g->only_exact)
+        return pointwise(g, x);
+    int kv_heads = BETWEEN(1, 2);
+    value q = {.dtype = ONE_OF(dtypes), .rank = 3}, k = q;
+    q.shape[0] = any_extent(g);
+    q.shape[1] = number(g, (int64_t)kv_heads * BETWEEN(1, 3));
+    q.shape[2] = number(g, ONE_OF(head_sizes));
+    value *queries = x->rank >= 3 && CHANCE(70) ? x : input(g, "x", &q);
+    if (!queries)
+        return x->name;
+    k.dtype = queries->dtype;
+    k.shape[0] = any_extent(g);
+    k.shape[1] = number(g, queries == x ? 1 : kv_heads);
+    k.shape[2] = queries->shape[queries->rank - 1];
+    const char *call = format(g, "attention(%s, %s", use(queries), use(input(g, "x", &k)));
+    k.shape[2] = CHANCE(70) ? k.shape[2] : number(g, ONE_OF(head_sizes));
+    call = format(g, "%s, %s", call, use(input(g, "x", &k)));
+    call = CHANCE(50) ? format(g, "%s, causal=true", call) : call;
+    call = CHANCE(25) ? format(g, "%s, window=%d", call, BETWEEN(0, 20)) : call;
+    call = CHANCE(20) ? format(g, "%s, softcap=3", call) : call;
+    value mask = {.dtype = WF_BOOL, .rank = 2, .shape = {queries->shape[queries->rank - 3], k.shape[0]}};
+    call = CHANCE(25) ? format(g, "%s, mask=%s", call, use(input(g, "x", &mask))) : call;
+    return format(g, CHANCE(25) ? "attention_lse(%s))" : "%s)", call);
+}
+
+/* A new input, after x has been stored in it or in some of its rows. */
+static const char *stored(generator *g, value *x)
+{
+    const char *table = use(input(g, "x", x)), *rows = "";
+    value index = {.dtype = WF_I32, .rank = 1, .shape = {x->shape[0]}};
+    if (x->rank && CHANCE(60))
+        rows = format(g, "[mod(%s, 5)]", use(input(g, "index", &index)));
+    add_line(g, format(g, "store %s%s %s %s", table, rows, *rows && CHANCE(40) ? "+=" : "=", x->name));
+    return format(g, "stored(%s)", table);
+}
+
 static bool add_operation(generator *g)
 {
     static const struct {
         const char *(*call)(generator *g, value *x);
         int weight;
-    } kinds[] = {{pointwise, 88}, {reduction, 26},    {norm, 12},      {reshape, 15},
-                 {permute, 15},   {expand, 6},        {slice, 14},     {concat, 11},
-                 {gather, 9},     {intrinsic, 4},     {product, 24},   {bitcast, 10},
-                 {weights, 14},   {block_product, 6}, {along_row, 20}, {on_any_axis, 6}};
+    } kinds[] = {{pointwise, 88},  {reduction, 26}, {norm, 12},    {reshape, 15},      {permute, 15},
+                 {expand, 6},      {slice, 14},     {concat, 11},  {gather, 9},        {intrinsic, 4},
+                 {product, 24},    {bitcast, 10},   {weights, 14}, {block_product, 6}, {along_row, 20},
+                 {on_any_axis, 6}, {attention, 8},  {stored, 6}};
     size_t length = g->text.length, kind = 0;
     int count = g->count;
-    for (int draw = BETWEEN(0, 279); (draw -= kinds[kind].weight) >= 0;)
+    for (int draw = BETWEEN(0, 293); (draw -= kinds[kind].weight) >= 0;)
         kind++;
     value *x = pick(g);
     const char *call =

@@ -205,7 +205,7 @@ static void tuning_happens_once_and_spares_the_data(void)
 
 /* hipsim reports two stores to one row as a race. `index` is a formula of the input i, which holds 6, 4, 2,
  * 0. */
-static void tuning_never_races(const char *type, const char *index, int tunings_wanted)
+static void tuning_never_races(const char *type, const char *index)
 {
     char text[256];
     (void)snprintf(text, sizeof text,
@@ -222,7 +222,7 @@ static void tuning_never_races(const char *type, const char *index, int tunings_
     OK(wf_launch(p, gpu, ARGS(BUFFERS(c, i, v), .stream = stream)));
     OK(wf_device_wait(gpu, stream));
     wf_set_log(NULL, NULL);
-    CHECKF(tunings == tunings_wanted && value_at(gpu, c + 2 * 256) == 5, "%s", text);
+    CHECKF(tunings == 1 && value_at(gpu, c + 2 * 256) == 5, "%s", text);
     wf_program_free(p);
     OK(wf_device_release(gpu, c));
     OK(wf_device_release(gpu, v));
@@ -277,10 +277,10 @@ int main(void)
     one_program_serves_both_xnack_settings();
     each_hip_error_reaches_the_caller();
     tuning_happens_once_and_spares_the_data();
-    tuning_never_races("i32[4]", "reshape(i, [4])", 1);
-    tuning_never_races("i64[2, 2]", "sub(cast(reshape(i, [4]), i32), 2)", 1);
-    tuning_never_races("i32[4]", "iota([4], axis=0)", 1);
-    tuning_never_races("i32[4]", "floordiv(i, 2)", 0);
+    tuning_never_races("i32[4]", "reshape(i, [4])");
+    tuning_never_races("i64[2, 2]", "sub(cast(reshape(i, [4]), i32), 2)");
+    tuning_never_races("i32[4]", "iota([4], axis=0)");
+    tuning_never_races("i32[4]", "floordiv(i, 2)");
     threads_share_a_workspace_if_they_share_the_stream(stream, 0);
     threads_share_a_workspace_if_they_share_the_stream(hipStreamPerThread, 1);
     workspaces_are_bounded();
