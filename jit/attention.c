@@ -117,14 +117,21 @@ static wf_ref applied(wf_recorder *r, wf_opcode op, wf_ref a, wf_value b)
     return (wf_ref)wf_rule_pointwise(r, &step);
 }
 
-/* Each request's keys end where those of the next start. */
+static wf_ref from_zero_to_i32_max(wf_recorder *r, wf_ref x)
+{
+    x = applied(r, WF_OP_MAXIMUM, x, wf_value_of(r, wf_literal(r, WF_I64, (wf_number){.i = 0})));
+    return applied(r, WF_OP_MINIMUM, x, wf_value_of(r, wf_literal(r, WF_I64, (wf_number){.i = INT32_MAX})));
+}
+
+/* Each request's keys end where those of the next start. It is worked out in i64, where nothing wraps. */
 static void derive_lengths(call *c, wf_size bounds)
 {
     wf_recorder *r = c->r;
     if (arg(c, WF_KV_START)->shape[0] != bounds)
         refuse(c, WF_ERR_SHAPE, WF_KV_START, "without kv_len it must be as long as q_start");
-    wf_ref starts = sliced(r, c->args[WF_KV_START], 0, wf_size_sub(r->dag.sizes, bounds, 1));
-    wf_ref ends = sliced(r, c->args[WF_KV_START], 1, bounds);
+    wf_ref list = from_zero_to_i32_max(r, wf_cast_node(r, c->args[WF_KV_START], WF_I64));
+    wf_ref starts = sliced(r, list, 0, wf_size_sub(r->dag.sizes, bounds, 1));
+    wf_ref ends = sliced(r, list, 1, bounds);
     wf_recording size = {WF_OP_SIZE, .start = has(c, WF_PAGES) ? arg(c, WF_K)->shape[1] : 1};
     wf_ref counts = applied(r, WF_OP_SUB, ends, wf_value_of(r, starts));
     c->args[WF_KV_LEN] = applied(r, WF_OP_MUL, counts, wf_rule_leaf(r, &size));

@@ -185,6 +185,8 @@ static wf_attention_shape shape_of(const expander *a)
     s.page_size = has(a, WF_PAGES) ? from_end(a, WF_K, 3) : 1;
     s.listed = has(a, WF_PAGES) ? from_end(a, WF_PAGES, 1) : s.pool;
     s.keys = wf_size_mul(sizes, s.listed, s.page_size);
+    if (has(a, WF_PAGES)) /* a list may name a page many times, so no tensor bounds the product */
+        s.keys = wf_size_min(sizes, s.keys, WF_MAX_PAGED_KEYS);
     for (int i = WF_BIAS; i <= WF_MASK && s.keys != 0; i++)
         s.keys = has(a, i) && from_end(a, i, 1) != 1 ? from_end(a, i, 1) : s.keys;
     return s;

@@ -81,7 +81,7 @@ typedef struct {
     wf_size merging_team; /* lanes that share a chunk's splits in the second launch */
 } wf_attention_geometry;
 
-/* A split leaves a row's sums, and after them their peak and their mass. */
+/* A split leaves a row's means, and after them their peak and their mass. */
 static inline int wf_partial_bytes(const wf_attention_shape *shape)
 {
     return ((shape->width + WF_QUAD - 1) / WF_QUAD + 1) * WF_UNIT_BYTES;

@@ -1,5 +1,5 @@
 /* attention_results.c: what becomes of a row's sums. They are divided by their mass and go on to the plan's
- * stores, or a split leaves them as they are for a second launch, which merges them in a fixed order. */
+ * stores, or a split leaves them for a second launch, which merges them in a fixed order. */
 #include "emit/kernels/attention.h"
 
 enum { CHUNKS_AT_ONCE = 2 };
@@ -37,12 +37,12 @@ static wf_pieces pieces_of(const wf_attender *a, wf_piece *row, const wf_sums *c
     return pieces;
 }
 
-static wf_ir inverse_of(const wf_attender *a, wf_ir mass)
+/* 0 for an empty row. If it is strict, only a row without keys is that. */
+static wf_ir inverse_of(const wf_attender *a, wf_ir mass, bool is_strict)
 {
     wf_emitter *e = a->e;
-    wf_ir is_empty = on_reals(a, WF_OP_EQ, mass, real_of(a, 0));
-    if (a->shape->is_strict)
-        is_empty = wf_ir_equal(e->b, index_of(a, a->shape->keys), index_of(a, 0));
+    wf_ir is_empty = is_strict ? wf_ir_equal(e->b, index_of(a, a->shape->keys), index_of(a, 0))
+                               : on_reals(a, WF_OP_EQ, mass, real_of(a, 0));
     return wf_ir_select(e->b, is_empty, real_of(a, 0), on_reals(a, WF_OP_RECIP, mass, NULL));
 }
 
@@ -55,7 +55,7 @@ static void store_row(const wf_attender *a, wf_piece *row, const wf_row_result *
         give(a, row, WF_PART_LSE,
              wf_single(on_reals(a, WF_OP_ADD, result->peak, on_reals(a, WF_OP_LOG, mass, NULL))));
     }
-    wf_ir inverse = inverse_of(a, result->mass);
+    wf_ir inverse = inverse_of(a, result->mass, a->shape->is_strict);
     wf_pieces pieces = {0};
     for (int c = 0; c < result->count; c++) {
         wf_pieces own = pieces_of(a, row, &result->chunks[c], inverse, WF_MAX_CHUNK);
@@ -96,13 +96,15 @@ static wf_access totals_access(const wf_attender *a, wf_index kept, wf_index spl
     return partial_access(a, kept, split, wf_index_constant(a->e->ix, column), 2);
 }
 
+/* The workgroups that share v's columns need not agree on the peak, and only the first leaves one. So they
+ * leave means, which do not depend on it. */
 static void store_split(const wf_attender *a, wf_piece *row, const wf_row_result *result, wf_ir leads)
 {
     wf_emitter *e = a->e;
     wf_index kept = row->at[WF_VAR_KEPT][0];
-    wf_ir unit = real_of(a, result->unit);
+    wf_ir unit = real_of(a, result->unit), inverse = inverse_of(a, result->mass, false);
     for (int c = 0; c < result->count; c++) {
-        wf_pieces pieces = pieces_of(a, row, &result->chunks[c], unit, WF_QUAD);
+        wf_pieces pieces = pieces_of(a, row, &result->chunks[c], inverse, WF_QUAD);
         for (wf_piece **piece = pieces.at; piece < pieces.at + pieces.count; piece++) {
             wf_region region = wf_begin_if(e, (*piece)->active);
             wf_access access =
@@ -149,23 +151,24 @@ static wf_chunk load_partial(const wf_attender *a, wf_index kept, wf_index split
     return sums;
 }
 
-/* Each lane of a team takes every `team`th split. The mass rides behind the sums. */
+/* Each lane of a team takes every `team`th split. A 1 rides behind the means, and sums to the mass. */
 static wf_row_result merged(const wf_attender *a, wf_index kept, wf_index member, int team, wf_sums *chunk)
 {
     wf_emitter *e = a->e;
     int vector = wf_merged_vector(a->shape);
-    wf_chunk peaks = {.count = a->t->splits / team}, parts[WF_SPLITS_PER_LANE];
+    wf_chunk peaks = {.count = a->t->splits / team}, masses = peaks, parts[WF_SPLITS_PER_LANE];
     for (int i = 0; i < peaks.count; i++) {
         wf_index split = wf_index_affine(e->ix, member, 1, (wf_size)i * team);
         wf_access access = totals_access(a, kept, split);
         wf_chunk totals = wf_ir_unpack(e->b, WF_F32, 2, wf_ir_load(e->b, &access));
         peaks.at[i] = totals.at[0];
+        masses.at[i] = totals.at[1];
         parts[i] = load_partial(a, kept, split, chunk->column, vector);
-        parts[i].at[parts[i].count++] = totals.at[1];
+        parts[i].at[parts[i].count++] = real_of(a, 1);
     }
     wf_ir peak = wf_ir_fold(e->b, WF_COMBINE_SOFTMAX_MAX, WF_F32, &peaks, 1);
     peak = team > 1 ? wf_ir_wave_reduce(e->b, WF_COMBINE_SOFTMAX_MAX, WF_F32, peak, team) : peak;
-    wf_chunk weights = weights_of(a, peaks, peak),
+    wf_chunk weights = on_chunks(a, WF_OP_MUL, weights_of(a, peaks, peak), masses),
              sums = on_chunks(a, WF_OP_MUL, parts[0], wf_single(weights.at[0]));
     for (int i = 1; i < peaks.count; i++)
         sums = multiply_add(a, parts[i], weights.at[i], sums);

@@ -144,6 +144,16 @@ def test_a_nan_that_only_a_neighbour_sees(device, poison):
     assert np.isnan(o[20:23]).all()
 
 
+@pytest.mark.parametrize("column", [0, 511])
+def test_a_hidden_nan_where_both_keys_and_columns_are_split(device, column):
+    problem = Problem(((1, 600),), 4, 1, 64, 512, mask=True)
+    inputs = problem.inputs()
+    inputs["mask"][..., 5] = False
+    poisoned = inputs | {"v": inputs["v"].copy()}
+    poisoned["v"][..., 5, :, column] = np.nan
+    problem.check(device.compute(problem.text(), **poisoned), inputs)
+
+
 @pytest.mark.parametrize("queries", [1, 10])
 def test_the_edge_of_a_window(device, queries):
     assert plainly(device, counting(10, 1, 64), queries, "causal=true, window=3, ")[0][-1] == 7.5
@@ -196,6 +206,35 @@ def test_a_bad_page_holds_zeros(device):
     lists = {"q_start": ints(0, 1), "kv_start": ints(0), "kv_len": ints(2**31 - 1)}
     pages = ints(-1, 1, 2, 2**31 - 1)
     assert plainly(device, np.full((2, 16, 1, 64), 8, "f4"), **lists, pages=pages)[0] == [2]
+
+
+def one_page(device, size, pages, starts):
+    """One query, and a list that names a page of ones again and again."""
+    text = f"q = input f16[1, 1, 8]\nk = input f16[1, {size}, 1, 8]\npages = input i32[{pages}]\n"
+    text += f"starts = input {starts.dtype.kind}{8 * starts.itemsize}[2]\n"
+    text += "o = attention(q, k, k, q_start=iota([2], axis=0), kv_start=starts, pages=pages)\n"
+    inputs = {"q": np.zeros((1, 1, 8), "f4"), "k": np.ones((1, size, 1, 8), "f4"), "starts": starts}
+    got = device.compute(text + "output lse = attention_lse(o)", **inputs, pages=np.zeros(pages, "i4"))
+    return np.exp(got["lse"].item())
+
+
+def test_a_list_of_pages_that_spans_2_to_the_32_keys(device):
+    assert one_page(device, 1 << 10, 1 << 22, ints(0, 1)) == pytest.approx(1 << 10, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "starts", "keys"),
+    [
+        ("u1", (0, 16), 256),
+        ("u4", (3, 1), 0),
+        ("i4", (0, 1 << 28), 256),
+        ("i4", (1, -(1 << 31)), 0),
+        ("i8", (0, 1 << 60), 256),
+        ("i8", (1, -(1 << 63)), 0),
+    ],
+)
+def test_lengths_that_follow_from_the_starts_do_not_wrap(device, dtype, starts, keys):
+    assert one_page(device, 16, 16, np.array(starts, dtype)) == pytest.approx(keys, rel=1e-5)
 
 
 def test_rows_outside_every_request_are_zero(device):
