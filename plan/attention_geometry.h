@@ -60,10 +60,11 @@ typedef struct {
     const wf_matrix_instruction *instruction; /* NULL for the vector unit */
     int waves, fragments;                     /* of rows, for each wave; on the vector unit, a team's rows */
     int keys;                                 /* of a round */
-    int parts, splits;                        /* workgroups that share v's columns, and the keys */
-    int is_staged;                            /* k and v pass through LDS; else each wave loads its own */
-    int loads_ahead;                          /* all of a round's loads are in flight together */
-    int parks_queries;                        /* q waits in LDS too, and not in registers */
+    int parts, splits;                        /* workgroups that share v's columns, and at most the keys */
+    int merging_team;  /* lanes that share a chunk's splits in the second launch, or 0 without one */
+    int is_staged;     /* k and v pass through LDS; else each wave loads its own */
+    int loads_ahead;   /* all of a round's loads are in flight together */
+    int parks_queries; /* q waits in LDS too, and not in registers */
 
     int wave_rows;
     int depth, columns; /* of k, and of a part of v, with padding */
@@ -77,8 +78,8 @@ typedef struct {
 typedef struct {
     wf_attention_shape shape;
     wf_attention_tiling tiling;
-    wf_size tiles;        /* of rows, in one batch */
-    wf_size merging_team; /* lanes that share a chunk's splits in the second launch */
+    wf_size tiles;  /* of rows, in one batch */
+    wf_size splits; /* in use. A larger batch needs fewer */
 } wf_attention_geometry;
 
 /* A split leaves a row's means, and after them their peak and their mass. */

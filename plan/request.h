@@ -14,6 +14,7 @@ typedef struct {
     bool index64;                /* right even when wf_largest_extent reaches WF_NARROW_LIMIT */
     bool unaligned;              /* right for buffers that are not 16-byte aligned, on any target */
     int tuning;                  /* 0 for the planner's geometry; up to WF_TUNINGS - 1 for others to time */
+    int64_t thinnest_dims[WF_MAX_DIMS]; /* the smallest batch that the code will serve, at its longest */
 } wf_request;
 
 /* Kernels index in 32 bits while every tensor they span stays below this many bytes. */

@@ -17,12 +17,15 @@ enum { ALL_FLAGS = WF_CODE_FLAGS | WF_NO_CACHE | WF_AUTOTUNE };
 wf_request wf_variant_request(const wf_compiled *compiled, int id, int tuning, int64_t dims[WF_MAX_DIMS])
 {
     wf_typical_dims(&compiled->signature, id, dims);
-    return (wf_request){.target = compiled->target,
-                        .flags = compiled->flags & WF_CODE_FLAGS,
-                        .typical_dims = dims,
-                        .index64 = id & WF_VARIANT_INDEX64,
-                        .unaligned = id & WF_VARIANT_UNALIGNED,
-                        .tuning = tuning};
+    wf_request request = {.target = compiled->target,
+                          .flags = compiled->flags & WF_CODE_FLAGS,
+                          .typical_dims = dims,
+                          .index64 = id & WF_VARIANT_INDEX64,
+                          .unaligned = id & WF_VARIANT_UNALIGNED,
+                          .tuning = tuning};
+    memcpy(request.thinnest_dims, dims, compiled->signature.dim_count * sizeof *dims);
+    wf_make_dims_thinnest(&compiled->signature, id, request.thinnest_dims);
+    return request;
 }
 
 wf_status wf_build_variant(const wf_compiled *compiled, int id, int tuning, bool keep_ir,

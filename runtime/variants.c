@@ -128,6 +128,14 @@ void wf_typical_dims(const wf_signature *s, int id, int64_t dims[WF_MAX_DIMS])
         move_dims(s, s->rule.length_dims, lengths[length].typical, dims);
 }
 
+void wf_make_dims_thinnest(const wf_signature *s, int id, int64_t dims[WF_MAX_DIMS])
+{
+    int batch = wf_batch_class_of(id), length = wf_length_class_of(id);
+    move_dims(s, s->rule.batch_dims, batch > WF_BATCH_TINY ? s->rule.batch_ends[batch - 1] + 1 : 1, dims);
+    if (lengths[length].end < INT64_MAX)
+        move_dims(s, s->rule.length_dims, lengths[length].end, dims);
+}
+
 /* ---- Ranges ---- */
 
 /* Makes the product of the chosen dims as large as `most` lets it be, up to `end`. */

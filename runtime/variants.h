@@ -41,6 +41,8 @@ int wf_choose_variant(const wf_signature *signature, const int64_t *dims, const 
 /* The dims that a variant is tuned for. They depend on the trace alone, never on a launch, so a result's bits
  * do not depend on which launch came first. */
 void wf_typical_dims(const wf_signature *signature, int id, int64_t dims[WF_MAX_DIMS]);
+/* Moves those dims to the smallest batch and the longest length of the variant's classes. */
+void wf_make_dims_thinnest(const wf_signature *signature, int id, int64_t dims[WF_MAX_DIMS]);
 /* The corners of a range of dims: for each pair of classes, the smallest and the largest dims that the range
  * has in it. Between them they meet the range's variants. Where it has none, a corner falls in other classes.
  */

@@ -226,7 +226,7 @@ static void find_rows(wf_attender *a, wf_ir group)
     wf_index rest = wf_variable(e, wf_ir_resize(e->b, group, e->index_type), e->plan->geometry.groups);
     a->first_column = wf_index_affine(e->ix, take(e, &rest, a->t->parts), a->t->columns, 0);
     a->head = take(e, &rest, shape->heads);
-    a->split = take(e, &rest, a->t->splits);
+    a->split = take(e, &rest, splits_in_use(a));
     wf_ir tile = wf_index_ir(e, take(e, &rest, tiles));
     tile = wf_ir_sub(e->b, plus(a, index_of(a, tiles), -1), tile);
     a->request = wf_confined(e, rest, shape->is_ragged ? 1 : shape->requests);
@@ -247,14 +247,16 @@ static void find_rows(wf_attender *a, wf_ir group)
 static void find_keys(wf_attender *a)
 {
     wf_builder *b = a->e->b;
-    int each = a->t->keys, splits = a->t->splits;
+    int each = a->t->keys;
     if (has(a, WF_PART_WINDOW))
         a->window = shared_entry(a, WF_PART_WINDOW, index_of(a, 0), 1);
     a->keys = wf_keys_of_rows(a, a->rows);
-    if (splits == 1)
+    if (a->t->splits == 1)
         return;
     wf_interval rounds = wf_rounds_of(a, a->keys, each);
-    wf_ir share = wf_ir_div(b, plus(a, wf_ir_sub(b, rounds.end, rounds.first), splits - 1), splits);
+    wf_size splits = splits_in_use(a), most = wf_size_add(a->e->sizes, a->shape->keys, a->t->splits);
+    wf_ir count = wf_ir_add(b, wf_ir_sub(b, rounds.end, rounds.first), plus(a, index_of(a, splits), -1));
+    wf_ir share = wf_index_ir(a->e, wf_index_div(a->e->ix, wf_variable(a->e, count, most), splits));
     share = larger(a, wf_ir_mul(b, share, index_of(a, each)), index_of(a, WF_LEAST_SPLIT_KEYS));
     wf_ir first = wf_ir_mul(b, share, wf_index_ir(a->e, a->split));
     first = wf_ir_add(b, first, wf_ir_mul(b, rounds.first, index_of(a, each)));

@@ -32,6 +32,7 @@ static inline wf_ir index_of(const wf_attender *a, wf_size size)
 {
     return wf_size_ir(a->e, size, a->e->index_type);
 }
+static inline wf_size splits_in_use(const wf_attender *a) { return a->e->plan->geometry.attention.splits; }
 static inline wf_ir larger(const wf_attender *a, wf_ir x, wf_ir y)
 {
     return wf_ir_select(a->e->b, wf_ir_below(a->e->b, x, y), y, x);

@@ -78,8 +78,8 @@ static wf_access partial_access(const wf_attender *a, wf_index kept, wf_index sp
 {
     wf_emitter *e = a->e;
     wf_ir record = wf_ir_resize(e->b, wf_index_ir(e, kept), WF_I64);
-    record =
-        wf_ir_mul(e->b, record, wf_ir_int(e->b, WF_I64, (int64_t)a->t->splits * wf_partial_bytes(a->shape)));
+    wf_size record_bytes = wf_size_mul(e->sizes, splits_in_use(a), wf_partial_bytes(a->shape));
+    record = wf_ir_mul(e->b, record, wf_size_ir(e, record_bytes, WF_I64));
     wf_index bytes = wf_index_mul_add(e->ix, split, wf_partial_bytes(a->shape),
                                       wf_index_affine(e->ix, column, sizeof(float), 0));
     wf_access access = {.base = wf_ir_advance(e->b, e->slots[e->plan->partials], record), .dtype = WF_F32};
@@ -151,7 +151,26 @@ static wf_chunk load_partial(const wf_attender *a, wf_index kept, wf_index split
     return sums;
 }
 
-/* Each lane of a team takes every `team`th split. A 1 rides behind the means, and sums to the mass. */
+/* Gives the split's peak and mass. A 1 rides behind its means, and sums to the mass. A split that is not in
+ * use has the peak of the first, and zeros. */
+static wf_chunk load_split(const wf_attender *a, wf_index kept, wf_index split, wf_index column,
+                           wf_chunk *means)
+{
+    wf_emitter *e = a->e;
+    wf_ir in_use = wf_below(e, split, splits_in_use(a));
+    if (in_use)
+        split =
+            wf_variable(e, wf_ir_select(e->b, in_use, wf_index_ir(e, split), index_of(a, 0)), a->t->splits);
+    wf_access access = totals_access(a, kept, split);
+    wf_chunk totals = wf_ir_unpack(e->b, WF_F32, 2, wf_ir_load(e->b, &access));
+    *means = load_partial(a, kept, split, column, wf_merged_vector(a->shape));
+    means->at[means->count++] = real_of(a, 1);
+    for (int i = 0; i < means->count && in_use; i++)
+        means->at[i] = wf_ir_select(e->b, in_use, means->at[i], real_of(a, 0));
+    return totals;
+}
+
+/* Each lane of a team takes every `team`th split. */
 static wf_row_result merged(const wf_attender *a, wf_index kept, wf_index member, int team, wf_sums *chunk)
 {
     wf_emitter *e = a->e;
@@ -159,12 +178,9 @@ static wf_row_result merged(const wf_attender *a, wf_index kept, wf_index member
     wf_chunk peaks = {.count = a->t->splits / team}, masses = peaks, parts[WF_SPLITS_PER_LANE];
     for (int i = 0; i < peaks.count; i++) {
         wf_index split = wf_index_affine(e->ix, member, 1, (wf_size)i * team);
-        wf_access access = totals_access(a, kept, split);
-        wf_chunk totals = wf_ir_unpack(e->b, WF_F32, 2, wf_ir_load(e->b, &access));
+        wf_chunk totals = load_split(a, kept, split, chunk->column, &parts[i]);
         peaks.at[i] = totals.at[0];
         masses.at[i] = totals.at[1];
-        parts[i] = load_partial(a, kept, split, chunk->column, vector);
-        parts[i].at[parts[i].count++] = real_of(a, 1);
     }
     wf_ir peak = wf_ir_fold(e->b, WF_COMBINE_SOFTMAX_MAX, WF_F32, &peaks, 1);
     peak = team > 1 ? wf_ir_wave_reduce(e->b, WF_COMBINE_SOFTMAX_MAX, WF_F32, peak, team) : peak;
@@ -183,8 +199,7 @@ void wf_merge_splits(wf_attender *a, wf_ir group)
 {
     wf_emitter *e = a->e;
     const wf_geometry *g = &e->plan->geometry;
-    int team = (int)g->attention.merging_team, vector = wf_merged_vector(a->shape),
-        chunks = a->shape->width / vector;
+    int team = a->t->merging_team, vector = wf_merged_vector(a->shape), chunks = a->shape->width / vector;
     a->first_column = wf_index_constant(e->ix, 0);
     wf_index thread = wf_thread_index(e), member = wf_index_mod(e->ix, thread, team);
     wf_index item = wf_index_mul_add(e->ix, wf_variable(e, group, g->later_groups), g->block / team,

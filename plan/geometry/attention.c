@@ -28,6 +28,8 @@ enum {
 static const double AFTER_SPILL = 0.8;
 /* Once every SIMD has a wave, more splits may move only this much beside k and v. */
 static const double MOST_SPLIT_TRAFFIC = 1.0 / 24;
+/* More splits for a variant's smallest batch must gain it this many times what they cost the typical one. */
+static const double LEAST_GAIN = 1.5;
 
 /* ---- The matrix cores ---- */
 
@@ -219,7 +221,7 @@ static double keys_seen(const work *w, double rows)
 
 static double split_bytes(const work *w, const wf_attention_tiling *t)
 {
-    return t->splits == 1 ? 0 : w->batch * w->rows * t->splits * wf_partial_bytes(w->shape);
+    return !t->merging_team ? 0 : w->batch * w->rows * t->splits * wf_partial_bytes(w->shape);
 }
 
 static wf_demand first_demand(const work *w, const wf_attention_tiling *t)
@@ -252,14 +254,9 @@ static wf_demand first_demand(const work *w, const wf_attention_tiling *t)
     return d;
 }
 
-static int merging_team(const wf_attention_tiling *t)
-{
-    return (int)wf_max(1, t->splits / WF_SPLITS_PER_LANE);
-}
-
 static wf_demand merge_demand(const work *w, const wf_attention_tiling *t)
 {
-    double threads = w->batch * w->rows * w->shape->width / wf_merged_vector(w->shape) * merging_team(t);
+    double threads = w->batch * w->rows * w->shape->width / wf_merged_vector(w->shape) * t->merging_team;
     wf_demand d = {.block = t->waves * w->target->wave_size, .cached_trips = 1};
     d.groups = ceil(threads / d.block);
     d.distinct_bytes = d.cache_bytes = split_bytes(w, t);
@@ -268,6 +265,27 @@ static wf_demand merge_demand(const work *w, const wf_attention_tiling *t)
     d.instructions = d.groups * t->waves * START_INSTRUCTIONS;
     d.registers = WF_SPLITS_PER_LANE * (wf_merged_vector(w->shape) + 2) + WF_BASE_REGISTERS;
     return d;
+}
+
+static wf_attention_tiling with_splits(wf_attention_tiling t, int splits)
+{
+    t.splits = splits;
+    t.merging_team = splits > 1 ? (int)wf_max(1, splits / WF_SPLITS_PER_LANE) : 0;
+    return t;
+}
+
+static double score_of(const work *w, wf_attention_tiling t)
+{
+    wf_demand demands[] = {first_demand(w, &t), merge_demand(w, &t)};
+    return wf_score(w->target, demands, 1 + (t.merging_team > 0));
+}
+
+/* The tiling as a launch at the schedule's dims uses it. */
+static wf_attention_tiling tiling_in_use(const wf_schedule *s, const wf_attention_geometry *g)
+{
+    wf_attention_tiling t = g->tiling;
+    t.splits = (int)wf_typical(s, g->splits);
+    return t;
 }
 
 /* ---- The search ---- */
@@ -280,15 +298,14 @@ typedef struct {
     bool found;
 } search;
 
-static bool may_split_further(const search *s, const wf_attention_tiling *t, const wf_demand *d)
+static bool may_split_further(const wf_plan *plan, const work *w, const wf_attention_tiling *t)
 {
-    const work *w = &s->w;
-    double waves = d->groups * t->waves, simds = w->target->compute_units * w->target->simds;
-    wf_attention_tiling next = *t;
-    next.splits *= 2;
-    return !s->plan->choices.batch_invariant && next.splits <= MOST_SPLITS &&
+    wf_demand d = first_demand(w, t);
+    double waves = d.groups * t->waves, simds = w->target->compute_units * w->target->simds;
+    wf_attention_tiling next = with_splits(*t, 2 * t->splits);
+    return !plan->choices.batch_invariant && next.splits <= MOST_SPLITS &&
            keys_seen(w, t->waves * t->wave_rows) >= next.splits * WF_LEAST_SPLIT_KEYS &&
-           (waves < simds || 2 * split_bytes(w, &next) <= MOST_SPLIT_TRAFFIC * d->distinct_bytes);
+           (waves < simds || 2 * split_bytes(w, &next) <= MOST_SPLIT_TRAFFIC * d.distinct_bytes);
 }
 
 static void offer(search *s, wf_attention_tiling t)
@@ -299,14 +316,13 @@ static void offer(search *s, wf_attention_tiling t)
     bool is_least = !t.instruction && t.fragments == 1 && t.keys == 1;
     if (registers_of(&s->w, &t) > s->registers && !is_least)
         return;
-    for (t.splits = 1;; t.splits *= 2) {
-        wf_demand demands[] = {first_demand(&s->w, &t), merge_demand(&s->w, &t)};
+    for (t.splits = 1;; t = with_splits(t, 2 * t.splits)) {
         wf_geometry *g = wf_draft(s->plan, WF_GEOMETRY_ATTENTION);
-        g->block = demands[0].block;
+        g->block = t.waves * s->w.target->wave_size;
         g->attention.tiling = t;
-        wf_offer(s->contest, g, wf_score(s->w.target, demands, 1 + (t.splits > 1)));
+        wf_offer(s->contest, g, score_of(&s->w, t));
         s->found = true;
-        if (!may_split_further(s, &t, demands))
+        if (!may_split_further(s->plan, &s->w, &t))
             return;
     }
 }
@@ -362,6 +378,42 @@ void wf_propose_attention(wf_planner *p, wf_plan *plan, wf_contest *contest)
         offer_vector_unit(&s);
 }
 
+static wf_attention_tiling best_split(const wf_plan *plan, const work *w, wf_attention_tiling t)
+{
+    wf_attention_tiling best = t;
+    while (may_split_further(plan, w, &t)) {
+        t = with_splits(t, 2 * t.splits);
+        best = score_of(w, t) < score_of(w, best) ? t : best;
+    }
+    return best;
+}
+
+/* A variant also serves batches far below its typical one. Where the smallest needs more splits, there are
+ * spare records for it, which a larger batch shares out among its rows. Gives the records of all rows. */
+static wf_size settle_splits(wf_planner *p, wf_plan *plan)
+{
+    wf_attention_geometry *g = &plan->geometry.attention;
+    wf_schedule at_least = *p->schedule;
+    at_least.dims = p->request->thinnest_dims;
+    work typical = measure(p->schedule, plan), least = measure(&at_least, plan);
+    wf_attention_geometry wider = *g;
+    wider.tiling = best_split(plan, &least, g->tiling);
+    g->splits = g->tiling.splits;
+    wf_size records = wf_size_mul(p->sizes, plan->kept, g->splits);
+    double gain = score_of(&least, g->tiling) / score_of(&least, wider.tiling);
+    bool decodes = typical.rows <= g->tiling.waves * g->tiling.wave_rows; /* prefill is spared the launch */
+    if (!decodes || !WF_SIZE_IS_DYNAMIC(plan->kept) || !(gain > LEAST_GAIN))
+        return records;
+    wf_size spare = (wider.tiling.splits - g->splits) * wf_typical(&at_least, plan->kept);
+    wider.splits = wf_size_add(p->sizes, g->splits, wf_size_div(p->sizes, spare, plan->kept));
+    wider.splits = wf_size_min(p->sizes, wider.splits, wider.tiling.splits);
+    if (gain <
+        LEAST_GAIN * score_of(&typical, tiling_in_use(p->schedule, &wider)) / score_of(&typical, g->tiling))
+        return records;
+    *g = wider;
+    return wf_size_add(p->sizes, records, spare);
+}
+
 void wf_finish_attention(wf_planner *p, wf_plan *plan)
 {
     wf_geometry *all = &plan->geometry;
@@ -369,20 +421,20 @@ void wf_finish_attention(wf_planner *p, wf_plan *plan)
     const wf_attention_tiling *t = &g->tiling;
     const wf_attention_shape *shape = &plan->attention;
     g->shape = *shape;
+    wf_size records = settle_splits(p, plan);
     wf_size rows = wf_size_mul(p->sizes, shape->queries, shape->group),
             height = (wf_size)t->waves * t->wave_rows;
     /* Each request starts a new tile, and so do the rows before the first and after the last. */
     g->tiles = shape->is_ragged ? wf_size_add(p->sizes, wf_size_div(p->sizes, rows, height),
                                               wf_size_add(p->sizes, shape->requests, 2))
                                 : wf_size_ceil_div(p->sizes, rows, height);
-    wf_size factors[] = {t->parts, shape->heads, t->splits, g->tiles, shape->is_ragged ? 1 : shape->requests};
+    wf_size factors[] = {t->parts, shape->heads, g->splits, g->tiles, shape->is_ragged ? 1 : shape->requests};
     all->groups = wf_size_product(p->sizes, factors, WF_COUNT(factors));
     if (t->splits > 1) {
-        g->merging_team = merging_team(t);
         wf_size threads = wf_size_mul(p->sizes, plan->kept,
-                                      (wf_size)shape->width / wf_merged_vector(shape) * g->merging_team);
+                                      (wf_size)shape->width / wf_merged_vector(shape) * t->merging_team);
         all->later_groups = wf_size_ceil_div(p->sizes, threads, all->block);
-        all->scratch_bytes = wf_size_mul(p->sizes, plan->kept, (wf_size)t->splits * wf_partial_bytes(shape));
+        all->scratch_bytes = wf_size_mul(p->sizes, records, wf_partial_bytes(shape));
     }
     all->grid2d = WF_SIZE_IS_DYNAMIC(all->groups) || WF_SIZE_IS_DYNAMIC(all->later_groups);
 }
@@ -411,7 +463,8 @@ wf_demand wf_attention_demand(wf_schedule *s, const wf_plan *plan, int pass, wf_
     work w = measure(s, plan);
     if (by_step && !pass)
         count_operand_work(s, plan, &w, by_step);
-    return (pass ? merge_demand : first_demand)(&w, &plan->geometry.attention.tiling);
+    wf_attention_tiling t = tiling_in_use(s, &plan->geometry.attention);
+    return (pass ? merge_demand : first_demand)(&w, &t);
 }
 
 /* ---- Describing ---- */
@@ -427,8 +480,9 @@ void wf_explain_attention(const wf_schedule *s, const wf_plan *plan, wf_text *te
                    t->is_staged ? "through LDS" : "straight from memory");
     if (t->parts > 1)
         wf_text_printf(text, "; v's columns are split over %d workgroups", t->parts);
+    int splits = tiling_in_use(s, &plan->geometry.attention).splits;
     if (t->splits > 1)
-        wf_text_printf(text, "; the keys are split over %d workgroups", t->splits);
+        wf_text_printf(text, "; the keys are split over %d workgroup%s", splits, wf_plural(splits));
 }
 
 void wf_print_attention_geometry(const wf_schedule *s, const wf_geometry *all, wf_text *text)
@@ -445,7 +499,7 @@ void wf_print_attention_geometry(const wf_schedule *s, const wf_geometry *all, w
     wf_text_printf(text, " tile=%dx%dx%d", t->waves * t->wave_rows, t->keys, t->columns);
     WF_PRINT_FIELD(*t, waves);
     WF_PRINT_FIELD(*t, parts);
-    WF_PRINT_FIELD(*t, splits);
+    WF_PRINT_FIELD(*g, splits);
     WF_PRINT_FIELD(*t, loads_ahead);
     WF_PRINT_FIELD(*t, parks_queries);
     WF_PRINT_FIELD(*t, lds_bytes);

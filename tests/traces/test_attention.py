@@ -398,6 +398,32 @@ def test_one_long_request_fills_the_chip(chip):
     assert np.prod(first["grid"]) >= 64
 
 
+FEW_OR_MANY = """dim b = 2\ndim n = 2\nq = input f16[b, 32, 128]\nk = input f16[4096, 16, 8, 128]
+v = input f16[4096, 16, 8, 128]\nstarts = input i32[b + 1]\npages = input i32[n]
+output o = attention(q, k, v, q_start=iota([b + 1], axis=0), kv_start=starts, pages=pages)"""
+
+
+@pytest.mark.parametrize("pages", [1000, 4000])
+def test_few_requests_fill_the_chip_in_a_variant_for_many(pages):
+    program = wavefuse.Trace.parse(FEW_OR_MANY).compile("gfx942")
+    variants = [wavefuse.Variant(program, [b, pages]) for b in (5, 8, 16, 64, 256)]
+    assert all(np.prod(v.launches[0].grid) >= 2 * 304 for v in variants)
+    workspace = [v.workspace_bytes for v in variants]
+    assert workspace == sorted(workspace) and workspace[-1] < 8 << 20
+
+
+@pytest.mark.simulated
+@each_chip
+@pytest.mark.parametrize("requests", [5, 7, 90])
+def test_splits_that_follow_the_batch(chip, requests):
+    problem = Problem(((1, 2048), (1, 0), *((1, 700 // i) for i in range(1, requests - 1))), 2, 1, 32)
+    text = "dim b = 256\n" + problem.text().replace(f"[{requests}", "[b")
+    inputs = problem.inputs()
+    got = simulator(chip).compute(text, "--compute-units", 16, b=requests, **inputs)
+    assert len(got["launches"]) == 2
+    problem.check(got, inputs)
+
+
 @pytest.mark.simulated
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="ptxas is not installed")
 @pytest.mark.parametrize("problem", [DECODES[2], PREFILLS[1], PREFILLS[3]], ids=["decode", "128", "64"])
