@@ -324,7 +324,7 @@ static inline bool wf_skeleton_computes(const wf_step *step)
            step->kind == WF_STEP_ATTEND || step->kind == WF_STEP_LSE;
 }
 /* Flags a step and all that it is computed from, back to reductions and products. WF_NONE is no step. */
-void wf_need(const wf_plan *plan, bool *needed, uint32_t step);
+void wf_need(const wf_plan *plan, bool *needed, uint32_t number);
 
 /* Whether the step is a load that is the same for every row. */
 static inline bool wf_is_row_invariant(const wf_plan *plan, uint32_t step)

@@ -279,6 +279,11 @@ void wf_flush(wf_batch *batch)
     for (uint32_t i = 0; i < batch->groups.count; i++)
         if (!batch->groups.at[i].done)
             emit_under_condition(batch, i);
+    /* A masked load needs a moment to set up, which LLVM may fill by waiting for the load before it. */
+    const group *last = &batch->groups.at[batch->groups.count - 1];
+    if (e->plan->form == WF_REDUCTION_PLAN && last->active != batch->groups.at[0].active &&
+        is_maskable(batch, last))
+        wf_ir_keep_order(e->b);
 }
 
 wf_chunk wf_loaded(wf_emitter *e, wf_pending *pending)

@@ -42,7 +42,11 @@ def run_rank(rank, folder):
 
 
 def test_two_ranks_match_one_process(tmp_path):
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    environment = os.environ | {
+        "GLOO_SOCKET_IFNAME": "lo",
+        "OMP_NUM_THREADS": "1",
+        "PYTHONPATH": str(ROOT / "python"),
+    }
     ranks = [
         subprocess.Popen([sys.executable, "-m", MODULE, rank, tmp_path], cwd=ROOT, env=environment)
         for rank in "01"

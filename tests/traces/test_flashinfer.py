@@ -145,7 +145,8 @@ def test_rope(device, rng, name, n, length, offset, heads, d, share):
     r = int(d * share)
     x, position = normal(rng, "f16", n * length, heads, d), np.tile(offset + np.arange(length), n)
     trace = example(name, {8: heads, 128: d, 96: r, 48: r // 2})
-    result = run(device, trace, n=n * length, x=x, position=position)
+    launches = 2 if "llama" in name else 1  # its costly frequencies may be worked out once, beforehand
+    result = run(device, trace, launches=launches, n=n * length, x=x, position=position)
 
     frequency = (5e5 if "llama" in name else 1e4) ** (-np.arange(0, r, 2) / r)
     if "llama" in name:
