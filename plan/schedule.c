@@ -174,6 +174,19 @@ static bool multiplies_blocks(const wf_dag *dag)
     return false;
 }
 
+/* Unfused, a softmax's scores or a decoded cache would be written out; and under dims, any work on a cache
+ * may be far larger than it is here. */
+static bool spares_attention(const wf_schedule *s)
+{
+    bool attends = false, has_inner_work = s->dag->dims.count;
+    for (uint32_t i = 0; i < s->plans.count; i++)
+        attends |= s->plans.at[i]->form == WF_ATTENTION_PLAN;
+    for (uint32_t i = 0; i < s->dag->nodes.count; i++)
+        has_inner_work |=
+            s->dag->nodes.at[i].op == WF_OP_SOFTMAX || s->dag->nodes.at[i].op == WF_OP_DEQUANTIZE;
+    return attends && has_inner_work;
+}
+
 /* Fusion decides one step at a time, and now and then the whole comes out worse than not fusing. Workspace is
  * worth a little time, but not so much as to give up a large graph's fusion. */
 static bool loses(const wf_schedule *fused, const wf_schedule *unfused)
@@ -196,12 +209,8 @@ wf_status wf_plan_dag(wf_schedule *schedule)
     plain.flags |= WF_UNFUSED;
     WF_TRY(plan_with(schedule, schedule->request));
     /* A runner-up is there to be timed, whatever the model thinks of it. */
-    if (schedule->request->flags & WF_UNFUSED || plain.tuning)
+    if (schedule->request->flags & WF_UNFUSED || plain.tuning || spares_attention(schedule))
         return WF_OK;
-    for (uint32_t i = 0; i < schedule->plans.count; i++)
-        if (schedule->plans.at[i]->form ==
-            WF_ATTENTION_PLAN) /* unfused, a cache or the scores would be written out */
-            return WF_OK;
     wf_schedule unfused;
     wf_schedule_init(&unfused, schedule->dag, &plain, schedule->arena);
     if (plan_with(&unfused, &plain) != WF_OK || !loses(schedule, &unfused))

@@ -17,40 +17,42 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import nn
+from torch import Tensor, nn
 
 WIDTH, HEADS, KV_HEADS, HEAD, HIDDEN = 4096, 32, 8, 128, 14336  # Llama 3 8B
 CASES = {"prefill": (1, 2048, False), "one token": (1, 1, False), "training": (2, 1024, True)}
 ROUND_SECONDS = 0.05
 
 
-class Norm(nn.Module):
-    def __init__(self):
+class Norm(nn.Module):  # type: ignore[misc]
+    def __init__(self) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.rand(WIDTH) + 0.5)
 
-    def forward(self, x):
+    def forward(self, x: Tensor) -> Tensor:
         wide = x.float()
         return self.weight * (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-5)).to(x.dtype)
 
 
-def rotate(x, cos, sin):
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     a, b = x.chunk(2, -1)
     return x * cos + torch.cat((-b, a), -1) * sin
 
 
-class Block(nn.Module):
-    def __init__(self):
+class Block(nn.Module):  # type: ignore[misc]
+    def __init__(self) -> None:
         super().__init__()
         self.before_attention, self.before_mlp = Norm(), Norm()
         self.q, self.k, self.v = (nn.Linear(WIDTH, n * HEAD, False) for n in (HEADS, KV_HEADS, KV_HEADS))
         self.gate, self.up = (nn.Linear(WIDTH, HIDDEN, False) for _ in range(2))
         self.o, self.down = nn.Linear(WIDTH, WIDTH, False), nn.Linear(HIDDEN, WIDTH, False)
 
-    def forward(self, x, cos, sin):
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
         h = self.before_attention(x)
         q, k, v = (f(h).view(*x.shape[:2], -1, HEAD).transpose(1, 2) for f in (self.q, self.k, self.v))
         q, k = rotate(q, cos, sin), rotate(k, cos, sin)
@@ -60,7 +62,7 @@ class Block(nn.Module):
         return x + self.down(F.silu(self.gate(h)) * self.up(h))
 
 
-def make_step(case, backend, dtype=torch.bfloat16):
+def make_step(case: str, backend: str, dtype: torch.dtype = torch.bfloat16) -> Callable[[], Tensor]:
     """A function that runs the case once, and gives the block's output or its input's gradient."""
     batch, tokens, training = CASES[case]
     torch.manual_seed(0)
@@ -78,7 +80,7 @@ def make_step(case, backend, dtype=torch.bfloat16):
 
         model = torch.compile(block, dynamic=False, backend=wavefuse.torch_backend.backend)
 
-    def step():
+    def step() -> Tensor:
         with torch.set_grad_enabled(training):
             y = model(x, cos, sin)
             return torch.autograd.grad(y, [x, *block.parameters()], seed)[0] if training else y
@@ -86,7 +88,7 @@ def make_step(case, backend, dtype=torch.bfloat16):
     return step
 
 
-def seconds(function, calls=1):
+def seconds(function: Callable[[], object], calls: int = 1) -> float:
     torch.cuda.synchronize()
     start = time.perf_counter()
     for _ in range(calls):
@@ -95,12 +97,12 @@ def seconds(function, calls=1):
     return (time.perf_counter() - start) / calls
 
 
-def progress(result):
+def progress(result: Any) -> Any:
     print(result, file=sys.stderr, flush=True)
     return result
 
 
-def first_result(case, backend):
+def first_result(case: str, backend: str) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         names = ("WAVEFUSE_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH")
         environment = {**os.environ, **{name: f"{folder}/{name}" for name in names}}
@@ -108,7 +110,7 @@ def first_result(case, backend):
         return progress(json.loads(subprocess.check_output(command, env=environment)))
 
 
-def steady_state(case):
+def steady_state(case: str) -> Any:
     steps = {backend: make_step(case, backend) for backend in ("eager", "inductor", "wavefuse")}
     exact = make_step(case, "eager", torch.float32)()
     errors = {backend: ((step() - exact).norm() / exact.norm()).item() for backend, step in steps.items()}
@@ -124,7 +126,7 @@ def steady_state(case):
     return progress(result)
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--first", nargs=2, metavar=("CASE", "BACKEND"), help="print one first result's seconds"
