@@ -1,6 +1,7 @@
 """Top-k with top-p and the draw on a GPU, beside a compiled sampler that sorts."""
 
 from argparse import Namespace
+from functools import partial
 from typing import Any
 
 import wavefuse
@@ -20,16 +21,16 @@ output token = sample(keep_top_p(keep_top_k(softmax(mul(logits, {1 / TEMPERATURE
 """
 
 
-def kept_by_sorting(logits: Any, k: Any, top_p: Any) -> tuple[Any, Any]:
+def kept_by_sorting(cumsum: Any, logits: Any, k: Any, top_p: Any) -> tuple[Any, Any]:
     p, tokens = (logits / TEMPERATURE).softmax(-1).sort(-1, descending=True)
     p = p * (p >= p.gather(-1, k.long() - 1))
-    sums = p.cumsum(-1)
+    sums = cumsum(p)
     return p * (sums - p < top_p * sums[:, -1:]), tokens
 
 
-def sample_by_sorting(logits: Any, k: Any, top_p: Any, u: Any) -> Any:
-    p, tokens = kept_by_sorting(logits, k, top_p)
-    sums = p.cumsum(-1)
+def sample_by_sorting(cumsum: Any, logits: Any, k: Any, top_p: Any, u: Any) -> Any:
+    p, tokens = kept_by_sorting(cumsum, logits, k, top_p)
+    sums = cumsum(p)
     return tokens.gather(-1, (sums <= u * sums[:, -1:]).sum(-1, keepdim=True).clamp(max=VOCABULARY - 1))
 
 
@@ -44,12 +45,13 @@ def time_sampler(timer: Any, device: str, target: str, rows: int, k: int, top_p:
         (SPREAD * torch.randn(rows, VOCABULARY, device=device), *bounds, torch.rand(rows, 1, device=device))
         for _ in range(COPIES)
     ]
+    cumsum = torch.compiler.disable(lambda p: p.cumsum(-1))
     ours, theirs = (
         wavefuse.Trace.parse(TRACE).compile(target).bind(n=rows),
-        torch.compile(sample_by_sorting, dynamic=False),
+        partial(torch.compile(sample_by_sorting, dynamic=False), cumsum),
     )
     theirs(*sets[0])
-    p, tokens = kept_by_sorting(*sets[0][:-1])
+    p, tokens = kept_by_sorting(cumsum, *sets[0][:-1])
     assert (p * (tokens == ours(*sets[0])[0])).sum(-1).all(), (
         f"with {rows} rows, a token was drawn that the filters drop"
     )
@@ -67,7 +69,8 @@ def time_sampler(timer: Any, device: str, target: str, rows: int, k: int, top_p:
 def measure_sampling_gpu(options: Namespace) -> Data:
     """Timed on the GPU named below, with a sampler that sorts, under `torch.compile`, in the same run. Both apply a
     temperature, top-k and top-p to normal f32 logits with a deviation of 3, and draw. A time is the median of 21
-    replays of a graph, with the caches flushed."""
+    replays of a graph, with the caches flushed. The sorting sampler's running sums are PyTorch's own kernel, because
+    Inductor 2.11 fails to compile them at this length."""
     timer = peer_script(options, "time_torch")
     torch = timer.torch
     if not torch.cuda.is_available():
