@@ -15,6 +15,7 @@
 wf_llvm_api wf_llvm;
 
 const bool wf_llvm_rounds_as_told = LLVM_VERSION_MAJOR >= 22;
+const bool wf_llvm_keeps_permlanes = LLVM_VERSION_MAJOR >= 22;
 const bool wf_llvm_ptx_has_fp8 = LLVM_VERSION_MAJOR >= 20;
 
 #if LLVM_VERSION_MAJOR >= 21

@@ -75,6 +75,9 @@ extern const char *const wf_llvm_no_agprs[2];
 /* Whether the AMDGPU target takes llvm.fptrunc.round to nearest. */
 extern const bool wf_llvm_rounds_as_told;
 
+/* Whether the AMDGPU target is known to keep v_permlanex16 out of a later branch. */
+extern const bool wf_llvm_keeps_permlanes;
+
 /* Whether the NVPTX target has the fp8 conversions. */
 extern const bool wf_llvm_ptx_has_fp8;
 /* NVPTX intrinsics whose names have changed. */

@@ -152,11 +152,25 @@ static void decline_unsigned_dot(wf_builder *b)
     wf_set_attribute(b, b->kernel, "target-features", features);
 }
 
+/* ---- LLVM 19 sinks an exchange between lanes into a branch that only some of them take ---- */
+
+/* An empty statement with side effects reads the result on the spot. */
+static void pin(wf_builder *b, wf_ir x)
+{
+    LLVMTypeRef type = type_of(x), signature = wf_llvm.FunctionType(b->none, &type, 1, false);
+    wf_llvm.PositionBuilderBefore(b->at, wf_llvm.GetNextInstruction(x));
+    wf_ir reader =
+        wf_llvm.GetInlineAsm(signature, "", 0, "v", 1, true, false, LLVMInlineAsmDialectATT, false);
+    wf_llvm.BuildCall2(b->at, signature, reader, &x, 1, "");
+}
+
 static void harden_instruction(wf_builder *b, wf_table *varying, wf_ir x, bool has_unsigned_dot)
 {
     LLVMOpcode opcode = wf_llvm.GetInstructionOpcode(x);
     if (opcode == LLVMMul && type_of(x) == b->i64)
         hide_factor(b, x);
+    if (!wf_llvm_keeps_permlanes && wf_calls(x, "llvm.amdgcn.permlane"))
+        pin(b, x);
     if (opcode == LLVMAdd && has_unsigned_dot)
         hide_products(b, x);
     unsigned floats = opcode == LLVMFAdd || opcode == LLVMFSub ? 2 : wf_calls(x, "llvm.fma.") ? 3 : 0;

@@ -122,8 +122,10 @@ static wf_ir integer(wf_builder *b, wf_op op, wf_type type, const wf_ir *x)
     }
 }
 
+/* LLVM 19 takes a dividend that it knows to start with ones for a short one, and divides it in f32. */
 static wf_ir unsigned_division(wf_builder *b, wf_op op, wf_ir x, wf_ir y)
 {
+    x = wf_opaque(b, x);
     wf_ir by_zero = is_value(b, y, 0);
     wf_ir result =
         binary(b, op == WF_OP_MOD ? LLVMURem : LLVMUDiv, x, wf_ir_select(b, by_zero, int_like(y, 1), y));

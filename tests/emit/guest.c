@@ -1,6 +1,7 @@
 /* guest.c: a compile does no harm to its process, whatever the other threads do meanwhile. */
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 
 #include "tests/emit/alone.h"
@@ -109,9 +110,16 @@ static void fork_meanwhile(void)
 
 static int exit_moment;
 
+static atomic_bool cuts_a_compile_short;
+
+/* What a compile held when the process ended is no leak. */
+int __lsan_is_turned_off(void); // NOLINT(bugprone-reserved-identifier)
+__attribute__((visibility("default"))) int __lsan_is_turned_off(void) { return cuts_a_compile_short; }
+
 static void *pause_and_exit(void *unused)
 {
     (void)unused;
+    cuts_a_compile_short = true;
     usleep(exit_moment * MOMENT_US);
     exit(0);
 }

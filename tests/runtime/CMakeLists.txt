@@ -24,5 +24,7 @@ add_library(cuda_mock SHARED cuda_mock.c)
 target_include_directories(cuda_mock PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(cuda_mock PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+# Its functions declare only the parameters that they use.
+target_compile_options(cuda_mock PRIVATE -fno-sanitize=undefined)
 wf_test(runtime_cuda_workspaces cuda_workspaces.c)
 target_link_libraries(test_runtime_cuda_workspaces PRIVATE cuda_mock)
