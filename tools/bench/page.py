@@ -14,7 +14,7 @@ DOCS = ROOT / "docs"
 INTRODUCTION = """# Performance
 
 Nothing here was timed on an AMD GPU. Each section says whether its figures are timed, and on what, or counted on the
-[simulator](simulator.md). The workloads are the traces in [tests/traces/workloads](../tests/traces/workloads).
+[simulator](simulator.md). The 15 named workloads are the traces in [tests/traces/workloads](../tests/traces/workloads).
 
 ![Each workload beside its peer; the tables below hold the same figures](performance.svg)
 
