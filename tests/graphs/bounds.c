@@ -527,6 +527,19 @@ static void bound_scan(const analysis *a, const wf_node *node, const estimate *o
     }
 }
 
+/* As with `sum`, whether a running sum overflows then depends on its order. */
+static bool masses_overflow(const wf_tensor *t)
+{
+    double sum = 0;
+    for (size_t i = 0; t->dtype == WF_F64 && i < count_of(t); i++) {
+        double x = ((const double *)t->data)[i];
+        sum = (i % (size_t)t->shape[WF_LAST_AXIS] ? sum : 0) + (isfinite(x) && x > 0 ? x : 0);
+        if (isinf(sum))
+            return true;
+    }
+    return false;
+}
+
 /* The masses are summed in f64, so only a result that a bound so close by would change is open. */
 static void bound_by_mass(const analysis *a, const wf_node *node, const estimate *out)
 {
@@ -549,7 +562,9 @@ static void bound_rows(const analysis *a, const wf_node *node, const estimate *o
 {
     if (node->op == WF_OP_CUMSUM)
         bound_scan(a, node, out);
-    else if (a->nodes[node->args[0]].radius.data || a->nodes[node->args[node->arity - 1]].radius.data)
+    else if (a->nodes[node->args[0]].radius.data || a->nodes[node->args[node->arity - 1]].radius.data ||
+             ((node->op == WF_OP_KEEP_TOP_P || node->op == WF_OP_SAMPLE) &&
+              masses_overflow(&a->nodes[node->args[0]].value)))
         fill(&out->radius, INFINITY);
     else
         bound_by_mass(a, node, out);
